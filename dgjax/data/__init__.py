@@ -1,0 +1,1 @@
+"""Reading data sets and label files, and drawing batches from them."""

@@ -1,0 +1,80 @@
+"""Image files to uint8 arrays of one shape."""
+
+import statistics
+from collections.abc import Iterable
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+# Pillow reads HEIC only with a plugin, but such photos should be reported, not passed over.
+SUFFIXES = tuple(
+    f".{suffix}"
+    for suffix in "avif bmp gif heic heif jfif jpe jpeg jpg pbm pgm png ppm tif tiff webp".split()  # noqa: SIM905
+)
+# What Pillow's decoders raise on a damaged file.
+DECODE_ERRORS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+MAX_DEFAULT_SIZE = 128
+MAX_SIZE = 2048
+
+_QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap height and width
+
+
+class Shape(NamedTuple):
+    """An image's shape, with 1 channel for grey and 3 for colour."""
+
+    height: int
+    width: int
+    channels: int
+
+
+def read_shape(file: str | Path | BinaryIO) -> Shape:
+    """The upright shape of an image, from its header."""
+    with Image.open(file) as image:
+        width, height = image.size
+        # PngImageFile.getexif decodes all the pixels; the base method reads the header alone.
+        if Image.Image.getexif(image).get(ExifTags.Base.Orientation) in _QUARTER_TURNS:
+            width, height = height, width
+        is_grey = image.mode != "P" and Image.getmodebase(image.mode) == "L"
+        return Shape(height, width, 1 if is_grey else 3)
+
+
+def common_shape(shapes: Iterable[Shape], image_size: int | None) -> Shape:
+    """The shape to store a set of images in: grey only if they all are, `image_size` if given.
+
+    Otherwise small images of one size keep it, and others become squares of their median shorter
+    side, at most `MAX_DEFAULT_SIZE`.
+    """
+    heights, widths, channels = zip(*shapes, strict=True)
+    if image_size is None:
+        sizes = set(zip(heights, widths, strict=True))
+        if len(sizes) == 1 and heights[0] * widths[0] <= MAX_DEFAULT_SIZE**2:
+            return Shape(heights[0], widths[0], max(channels))
+        image_size = min(statistics.median_low(map(min, heights, widths)), MAX_DEFAULT_SIZE)
+    return Shape(image_size, image_size, max(channels))
+
+
+def read_image(file: str | Path | BinaryIO, shape: Shape) -> np.ndarray:
+    """Decodes an image, upright, to uint8 `[h, w, c]`. Raises one of `DECODE_ERRORS` if damaged."""
+    with Image.open(file) as image:
+        # A JPEG can be decoded at a fraction of its size, in a fraction of the time and memory.
+        side = 2 * max(shape.height, shape.width)
+        image.draft(None, (side, side))
+        ImageOps.exif_transpose(image, in_place=True)
+        return to_array(image, shape)
+
+
+def to_array(image: Image.Image, shape: Shape) -> np.ndarray:
+    """uint8 `[h, w, c]`: transparency laid on white, scaled to cover `shape`, centre cropped."""
+    if image.mode.startswith(("I", "F")):
+        # Pillow's own conversion would clip 16-bit values at 255, and floats to black.
+        white = 1.0 if image.mode == "F" else 65535.0
+        grey = np.nan_to_num(np.asarray(image, np.float32)) * (255 / white)
+        image = Image.fromarray(grey.clip(0, 255).round().astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    image = image.convert("L" if shape.channels == 1 else "RGB")
+    if image.size != (shape.width, shape.height):
+        image = ImageOps.fit(image, (shape.width, shape.height), Image.Resampling.BICUBIC)
+    return np.asarray(image).reshape(shape)
