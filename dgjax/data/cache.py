@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import os
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -72,6 +73,19 @@ def load_decoded(
             f", ... (all are listed in {entry / 'index.json'})" if len(damaged) > 10 else "",
         )
     return Dataset(tuple(classes), splits["train"], splits.get("test"))
+
+
+def fingerprint(files: Iterable[str]) -> str:
+    """Text that changes when one of the files is added, removed, renamed or written to."""
+    lines = []
+    for file in files:
+        try:
+            status = os.stat(file)  # noqa: PTH116 - making a Path for each file doubles the time
+        except FileNotFoundError:  # a broken link, which is reported with the damaged images
+            lines.append(file)
+        else:
+            lines.append(f"{file} {status.st_size} {status.st_mtime_ns} {status.st_mode}")
+    return "\n".join(lines)
 
 
 def _digest(text: str) -> str:

@@ -17,26 +17,13 @@ def load_folder(root: Path, image_size: int | None) -> Dataset:
     root = root.resolve()
     class_folders = {name: _subfolders(path) for name, path in _split_folders(root).items()}
     classes = sorted({folder.name for folders in class_folders.values() for folder in folders})
-    prefix = len(os.fspath(root / "_")) - 1
-    splits = {
-        name: [
-            cache.Example(file[prefix:].replace(os.sep, "/"), label, file)
-            for folder in folders
-            for label in [classes.index(folder.name)]
-            for file in find_images(folder)
-        ]
-        for name, folders in class_folders.items()
-    }
+    splits = {name: _examples(root, folders, classes) for name, folders in class_folders.items()}
     if not splits["train"]:
         raise InputError(
             f"{root} has no images in class folders; "
             "the layout is CLASS/IMAGE, or train/CLASS/IMAGE and test/CLASS/IMAGE."
         )
-    fingerprint = "\n".join(
-        f"{example.id} {_size_and_time(str(example.file))}"
-        for examples in splits.values()
-        for example in examples
-    )
+    fingerprint = cache.fingerprint(str(e.file) for split in splits.values() for e in split)
     return cache.load_decoded(str(root), fingerprint, classes, lambda: splits, image_size)
 
 
@@ -50,9 +37,21 @@ def find_images(folder: Path) -> Iterator[str]:
             yield entry.path
 
 
+def _examples(root: Path, folders: list[Path], classes: list[str]) -> list[cache.Example]:
+    prefix = os.fspath(root) + os.sep
+    examples = []
+    for folder in folders:
+        label = classes.index(folder.name)
+        for file in find_images(folder):
+            relative = file.removeprefix(prefix).replace(os.sep, "/")
+            examples.append(cache.Example(relative, label, file))
+    return examples
+
+
 def _split_folders(root: Path) -> dict[str, Path]:
     folders = {folder.name.lower(): folder for folder in _subfolders(root)}
     # "train" is also the name of a class, in CIFAR-100 for one; that folder has no subfolders.
+    splits: dict[str, Path]
     if "train" in folders and _subfolders(folders["train"]):
         splits = {name: folders.pop(name) for name in ("train", "test") if name in folders}
         for unused in folders.values():
@@ -77,11 +76,3 @@ def _subfolders(folder: Path) -> list[Path]:
 
 def _is_image(entry: os.DirEntry[str]) -> bool:
     return entry.name.lower().endswith(images.SUFFIXES) and not entry.is_dir()
-
-
-def _size_and_time(file: str) -> tuple[int, int] | None:
-    try:
-        status = os.stat(file)  # noqa: PTH116 - making a Path for each file doubles the time
-    except FileNotFoundError:  # a broken link, which is reported with the damaged images
-        return None
-    return status.st_size, status.st_mtime_ns

@@ -36,6 +36,10 @@ def load(source: str, *, image_size: int | None = None, data_dir: str | None = N
 def _open(source: str, image_size: int | None, data_dir: str | None) -> Dataset:
     if source == "digits":
         return arrays.load_digits(image_size)
+    if source.startswith("tfds:"):
+        from dgjax.data import tfds_source  # TFDS and Grain take seconds to import
+
+        return tfds_source.load_tfds(source.removeprefix("tfds:"), image_size, data_dir)
     path = Path(source).expanduser()
     if not source or not path.exists():
         raise InputError(f"The data source {source!r} does not exist; give {_SOURCES}.")
