@@ -122,7 +122,7 @@ def _write(entry: Path, stamp: str, source: str, splits: Splits, image_size: int
             for example in _progress(examples, f"Decoding {name} images"):
                 try:
                     image = images.read_image(example.file, shape)
-                except images.DECODE_ERRORS:
+                except images.UnreadableImageError:
                     damaged.append(example.id)
                     continue
                 pixels.write(image.tobytes())
@@ -140,7 +140,7 @@ def _readable_shapes(examples: Sequence[Example]) -> Iterable[images.Shape]:
     for example in _progress(examples, "Reading image sizes"):
         try:
             yield images.read_shape(example.file)
-        except images.DECODE_ERRORS:
+        except images.UnreadableImageError:
             continue  # reported when it fails to decode
 
 

@@ -1,24 +1,29 @@
 """Image files to uint8 arrays of one shape."""
 
+import contextlib
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from dgjax.errors import InputError
+
 # Pillow reads HEIC only with a plugin, but such photos should be reported, not passed over.
 SUFFIXES = tuple(
     f".{suffix}"
     for suffix in "avif bmp gif heic heif jfif jpe jpeg jpg pbm pgm png ppm tif tiff webp".split()  # noqa: SIM905
 )
-# What Pillow's decoders raise on a damaged file.
-DECODE_ERRORS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
 MAX_DEFAULT_SIZE = 128
 MAX_SIZE = 2048
 
 _QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap height and width
+
+
+class UnreadableImageError(InputError):
+    """The file is missing, damaged or in a format that Pillow does not read."""
 
 
 class Shape(NamedTuple):
@@ -30,12 +35,14 @@ class Shape(NamedTuple):
 
 
 def read_shape(file: str | Path | BinaryIO) -> Shape:
-    """The upright shape of an image, from its header."""
-    with Image.open(file) as image:
+    """The upright shape of an image, from its header. Raises `UnreadableImageError`."""
+    with _opened(file) as image:
         width, height = image.size
-        # PngImageFile.getexif decodes all the pixels; the base method reads the header alone.
-        if Image.Image.getexif(image).get(ExifTags.Base.Orientation) in _QUARTER_TURNS:
-            width, height = height, width
+        with contextlib.suppress(Exception):  # broken EXIF data does not spoil the pixels
+            # PngImageFile.getexif decodes all the pixels; the base method reads the header alone.
+            orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+            if orientation in _QUARTER_TURNS and image.format != "TIFF":  # Pillow turns TIFFs
+                width, height = height, width
         is_grey = image.mode != "P" and Image.getmodebase(image.mode) == "L"
         return Shape(height, width, 1 if is_grey else 3)
 
@@ -56,12 +63,14 @@ def common_shape(shapes: Iterable[Shape], image_size: int | None) -> Shape:
 
 
 def read_image(file: str | Path | BinaryIO, shape: Shape) -> np.ndarray:
-    """Decodes an image, upright, to uint8 `[h, w, c]`. Raises one of `DECODE_ERRORS` if damaged."""
-    with Image.open(file) as image:
+    """Decodes an image, upright, to uint8 `[h, w, c]`. Raises `UnreadableImageError`."""
+    with _opened(file) as image:
         # A JPEG can be decoded at a fraction of its size, in a fraction of the time and memory.
         side = 2 * max(shape.height, shape.width)
         image.draft(None, (side, side))
-        ImageOps.exif_transpose(image, in_place=True)
+        image.load()
+        with contextlib.suppress(Exception):  # broken EXIF data again
+            ImageOps.exif_transpose(image, in_place=True)
         return to_array(image, shape)
 
 
@@ -78,3 +87,14 @@ def to_array(image: Image.Image, shape: Shape) -> np.ndarray:
     if image.size != (shape.width, shape.height):
         image = ImageOps.fit(image, (shape.width, shape.height), Image.Resampling.BICUBIC)
     return np.asarray(image).reshape(shape)
+
+
+@contextlib.contextmanager
+def _opened(file: str | Path | BinaryIO) -> Iterator[Image.Image]:
+    try:
+        with Image.open(file) as image:
+            yield image
+    except MemoryError:
+        raise
+    except Exception as error:  # on a damaged file, Pillow's decoders raise nearly any kind
+        raise UnreadableImageError(f"Cannot read the image {file}: {error}") from error

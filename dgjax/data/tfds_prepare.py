@@ -6,11 +6,11 @@ in a child process: this file is both the call and the program.
 
 import functools
 import importlib
-import importlib.util
 import logging
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 from dgjax.errors import InputError
 from dgjax.files import cache_dir
@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 def prepare(name: str, builder_module: str, data_dir: str) -> None:
     """Prepares `name`, which `builder_module` defines, as array_record files under `data_dir`."""
-    if importlib.util.find_spec("tensorflow") is None:
+    if find_spec("tensorflow") is None:
         raise InputError(
             f"Preparing tfds:{name} needs TensorFlow, once: install the `tfds` extra "
             "(uv sync --extra tfds, or pip install '.[tfds]')."

@@ -18,7 +18,8 @@ def load_tfds(name: str, image_size: int | None, data_dir: str | None) -> Datase
     """Reads the `train` split, and as the test split `test` or, failing that, `validation`."""
     builder = _builder(name, data_dir)
     image_key, label_key = _image_and_label_keys(builder)
-    if not builder.is_prepared():
+    # Asked about a folder that does not exist, TFDS would log a warning.
+    if not (Path(builder.data_dir).exists() and builder.is_prepared()):
         tfds_prepare.prepare(name, type(builder).__module__, str(builder.data_dir_root))
         builder = _builder(name, data_dir)
     folder = Path(builder.data_dir).resolve()
