@@ -1,0 +1,83 @@
+import http.server
+import importlib
+import importlib.util
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from dgjax.data.sources import load
+from dgjax.errors import InputError
+
+needs_tensorflow = pytest.mark.skipif(
+    importlib.util.find_spec("tensorflow") is None, reason="needs the tfds extra"
+)
+
+
+@pytest.fixture(autouse=True)
+def tiny_builders(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent / "tfds_builders")
+    importlib.import_module("tiny_builders")
+
+
+@pytest.fixture
+def failing_server(monkeypatch):
+    class Unavailable(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(503)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Unavailable) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("TINY_DOWNLOAD_URL", f"http://127.0.0.1:{server.server_port}/a.zip")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield
+        server.shutdown()
+
+
+@pytest.mark.slow
+@needs_tensorflow
+def test_a_set_is_prepared_once_and_read_in_its_original_order(tmp_path, monkeypatch):
+    data = load("tfds:tiny_shades", data_dir=str(tmp_path))
+    assert data.classes == ("even", "odd")
+    assert data.train.ids.tolist() == [f"train_{i}" for i in range(12)]
+    assert data.train.inputs.shape == (12, 4, 6, 3)
+    assert data.train.inputs[:, 0, 0, 0].tolist() == list(range(12))
+    assert data.train.labels.tolist() == [0, 1] * 6
+    assert data.test.ids.tolist() == ["validation_0", "validation_1", "validation_2"]
+
+    monkeypatch.setattr("dgjax.data.tfds_prepare.find_spec", lambda name: None)
+    resized = load("tfds:tiny_shades", image_size=2, data_dir=str(tmp_path))
+    assert resized.train.inputs.shape == (12, 2, 2, 3)
+
+
+@pytest.mark.slow
+@needs_tensorflow
+@pytest.mark.usefixtures("failing_server")
+def test_a_failed_download_soon_says_how_to_use_local_data(tmp_path, capfd):
+    start = time.monotonic()
+    with pytest.raises(InputError, match=r"^Could not download .* local data.*$"):
+        load("tfds:tiny_download", data_dir=str(tmp_path))
+    assert time.monotonic() - start < 60
+    assert "Traceback" not in capfd.readouterr().err
+
+
+def test_without_tensorflow_the_extra_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("dgjax.data.tfds_prepare.find_spec", lambda name: None)
+    with pytest.raises(InputError, match="install the `tfds` extra"):
+        load("tfds:tiny_shades", data_dir=str(tmp_path))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("cifar_10", "closest names are .*cifar10"),
+        ("iris", "not a set of images"),
+        ("not a name", "Cannot open"),
+    ],
+)
+def test_unusable_names_are_refused_before_any_download(tmp_path, monkeypatch, name, message):
+    monkeypatch.delattr("dgjax.data.tfds_prepare.prepare")
+    with pytest.raises(InputError, match=message):
+        load(f"tfds:{name}", data_dir=str(tmp_path))
