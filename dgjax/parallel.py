@@ -1,0 +1,29 @@
+"""Collectives that make a step give the same result on any number of devices."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+AXIS = "devices"
+
+
+def mean(tree: Any, axis_name: str | None = AXIS) -> Any:
+    """The mean over devices; the identity when there is no axis."""
+    return tree if axis_name is None else jax.lax.pmean(tree, axis_name)
+
+
+def gather(tree: Any) -> Any:
+    """Every device's rows, in the order of the global batch: [b, ...] -> [devices * b, ...]."""
+    return jax.lax.all_gather(tree, AXIS, tiled=True)
+
+
+def row_numbers(rows: int, axis_name: str | None = AXIS) -> jax.Array:
+    """Where this device's `rows` rows stand in the global batch."""
+    start = 0 if axis_name is None else jax.lax.axis_index(axis_name) * rows
+    return start + jnp.arange(rows)
+
+
+def row_keys(key: jax.Array, rows: int, axis_name: str | None = AXIS) -> jax.Array:
+    """A key per local row, which depends on the row's global place and not on its device."""
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, row_numbers(rows, axis_name))
