@@ -1,0 +1,56 @@
+"""The `dgjax` command. It imports JAX only once the arguments are known to be sound."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from dgjax.errors import InputError
+
+_OVERRIDE = "--config."
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command, and returns its exit status."""
+    arguments, rest = _parser().parse_known_args(argv)
+    try:
+        overrides = _overrides(rest)
+        from dgjax.runner.command import train
+
+        return train(arguments.config, arguments.workdir, overrides)
+    except (InputError, OSError) as error:
+        print(f"dgjax: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("dgjax: interrupted.", file=sys.stderr)
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="dgjax", description="Learning from wrong labels.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    train = commands.add_parser(
+        "train",
+        help="train and score one config",
+        description="Trains and scores one config. Running the same command again resumes it.",
+        epilog="Change any key with --config.KEY=VALUE, such as --config.noise.rate=0.2.",
+        allow_abbrev=False,
+    )
+    train.add_argument(
+        "--config", required=True, help="a .py file with get_config(), or a preset: digits_sym50"
+    )
+    train.add_argument("--workdir", type=Path, help="default: runs/<config and its overrides>")
+    return parser
+
+
+def _overrides(words: Sequence[str]) -> dict[str, str]:
+    """Reads `--config.KEY=VALUE` and `--config.KEY VALUE`."""
+    overrides, remaining = {}, iter(words)
+    for word in remaining:
+        if not word.startswith(_OVERRIDE):
+            raise InputError(f"Unknown argument {word!r}; set keys as {_OVERRIDE}KEY=VALUE.")
+        key, equals, value = word.removeprefix(_OVERRIDE).partition("=")
+        if not equals and (value := next(remaining, "--")).startswith("--"):
+            raise InputError(f"{word} needs a value.")
+        overrides[key] = value
+    return overrides

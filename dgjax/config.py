@@ -1,0 +1,121 @@
+"""The config: its keys and defaults, changing and comparing it, and the method that it names."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from absl import flags
+from flax import traverse_util
+from ml_collections import ConfigDict, config_dict
+
+from dgjax.augment import Augmentation
+from dgjax.base import Method, Task
+from dgjax.errors import InputError, look_up
+from dgjax.methods import METHODS
+from dgjax.nets import make_encoder
+from dgjax.optimizers import Optimizer
+
+# These change when a run stops and what it logs, but never what it learns.
+INCIDENTAL_KEYS = ("time_limit", "evaluations", "data.dir")
+_PARSERS = {bool: flags.BooleanParser(), int: flags.IntegerParser(), float: flags.FloatParser()}
+
+
+def default_config() -> ConfigDict:
+    """Every key with its default; `docs/experiments.md` explains them."""
+    unset = config_dict.placeholder
+    return ConfigDict(
+        {
+            "method": "dualgraph_paper",
+            "seed": 0,
+            "steps": 2000,
+            "batch_size": 128,
+            "precision": "auto",
+            "time_limit": unset(float),
+            "evaluations": 10,
+            "data": {
+                "source": "digits",
+                "dir": unset(str),
+                "image_size": unset(int),
+                "validation": 0.0,
+                "trusted": 0,
+            },
+            "noise": {
+                "kind": "none",
+                "rate": 0.0,
+                "seed": 0,
+                "class_map": unset(str),
+                "file": unset(str),
+                "column": unset(str),
+            },
+            "encoder": {"name": "cnn", "width": unset(int)},
+            "optimizer": dataclasses.asdict(Optimizer()),
+            "augment": dataclasses.asdict(Augmentation()),
+            "options": {name: dataclasses.asdict(options()) for name, options in METHODS.items()},
+        }
+    ).lock()
+
+
+def flatten(config: ConfigDict) -> dict[str, Any]:
+    """The values by their dotted keys."""
+    return traverse_util.flatten_dict(config.to_dict(), sep=".")
+
+
+def configure(settings: Mapping[str, Any]) -> ConfigDict:
+    """The defaults with these dotted keys changed. Text is parsed to the key's type."""
+    config = default_config()
+    for key, value in settings.items():
+        *groups, name = key.split(".")
+        group = config
+        for depth, part in enumerate((*groups, name)):
+            if not isinstance(group, ConfigDict):
+                raise InputError(
+                    f"The config key {'.'.join(groups[:depth])} has no {part!r} in it."
+                )
+            prefix = "".join(f"{each}." for each in groups[:depth])
+            keys = {prefix + each: item for each, item in group.items()}
+            parent, group = group, look_up("config key", prefix + part, keys)
+        if isinstance(group, ConfigDict):
+            raise InputError(f"{key} is a group of keys: {', '.join(group)}.")
+        kind = parent.get_type(name)
+        try:
+            parse = _PARSERS[kind].parse if isinstance(value, str) and kind is not str else None
+            parent[name] = parse(value) if parse else value
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{key} must be of type {kind.__name__}, not {value!r}.") from error
+    _check(config)
+    return config
+
+
+def essentials(config: ConfigDict) -> dict[str, Any]:
+    """The dotted keys that decide a run's result."""
+    own_options = f"options.{config.method}."
+    return {
+        key: value
+        for key, value in flatten(config).items()
+        if key not in INCIDENTAL_KEYS
+        and (key.startswith(own_options) or not key.startswith("options."))
+    }
+
+
+def build_method(config: ConfigDict, task: Task, encoder: nn.Module | None = None) -> Method:
+    """The config's method, on its encoder (or on `encoder`) and its optimiser."""
+    native = jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
+    dtypes = {"auto": native, "float32": jnp.float32, "bfloat16": jnp.bfloat16}
+    dtype = look_up("precision", config.precision, dtypes)
+    network = make_encoder(encoder or config.encoder.name, width=config.encoder.width, dtype=dtype)
+    options = METHODS[config.method](**config.options[config.method])
+    return options.build(task, network, Optimizer(**config.optimizer))
+
+
+def _check(config: ConfigDict) -> None:
+    look_up("method", config.method, METHODS)
+    positive = ("steps", "batch_size", "encoder.width", "data.image_size", "time_limit")
+    for key, value in flatten(config).items():
+        if isinstance(value, int | float) and not (value > 0 if key in positive else value >= 0):
+            bound = "above" if key in positive else "at least"
+            raise InputError(f"{key} must be {bound} 0, not {value}.")
+    if config.data.validation >= 1:
+        raise InputError(f"data.validation must be a share below 1, not {config.data.validation}.")

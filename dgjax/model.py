@@ -1,0 +1,124 @@
+"""A trained model, and its folder: JSON and safetensors, so that loading runs no code."""
+
+import json
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import flax.linen as nn
+import numpy as np
+import safetensors.numpy
+from flax import traverse_util
+from ml_collections import ConfigDict
+
+from dgjax import files
+from dgjax.augment import Scaling
+from dgjax.base import Predictor, Task
+from dgjax.config import build_method, configure, essentials
+from dgjax.errors import InputError
+from dgjax.inference import RowMapper
+from dgjax.nets import ENCODERS
+
+FORMAT_VERSION = 1
+_DESCRIPTION, _ARRAYS = "model.json", "arrays.safetensors"
+
+
+class Model:
+    """All that prediction needs.
+
+    Attributes:
+      classes: The class names, in the order of the columns of `log_probs`.
+      notes, extras: What else is saved with the model, as JSON values and as arrays.
+    """
+
+    def __init__(
+        self,
+        config: ConfigDict,
+        task: Task,
+        classes: Sequence[Any],
+        scaling: Scaling,
+        predictor: Predictor,
+        encoder: nn.Module | None = None,
+    ) -> None:
+        self.config, self.task, self.classes = config, task, tuple(classes)
+        self.scaling, self.predictor, self.encoder = scaling, predictor, encoder
+        self.notes: dict[str, Any] = {}
+        self.extras: dict[str, np.ndarray] = {}
+        self._compile()
+
+    def log_probs(self, inputs: np.ndarray) -> np.ndarray:
+        """Log-probabilities [n, c] of inputs [n, ...] that are stored like the training data."""
+        if inputs.shape[1:] != self.task.input_shape or not len(inputs):
+            raise InputError(
+                f"The model takes one or more inputs of shape {self.task.input_shape}, "
+                f"but got {len(inputs)} of shape {inputs.shape[1:]}."
+            )
+        return self._mapper.map(self._predict, self.predictor, inputs)
+
+    def save(self, folder: str | os.PathLike) -> None:
+        """Writes the folder. It may replace another model's, but never one with other files."""
+        folder = Path(folder)
+        if folder.exists() and (
+            folder.is_file() or {path.name for path in folder.iterdir()} - {_DESCRIPTION, _ARRAYS}
+        ):
+            raise InputError(f"{folder} exists and is not a model's folder; choose another.")
+        description = {
+            "format_version": FORMAT_VERSION,
+            "classes": self.classes,
+            "task": self.task._asdict(),
+            "config": essentials(self.config),
+            "own_encoder": self.encoder is not None or self.config.encoder.name not in ENCODERS,
+            "notes": self.notes,
+        }
+        tree = {
+            "predictor": self.predictor,
+            "scaling": self.scaling._asdict(),
+            "extras": self.extras,
+        }
+        arrays = traverse_util.flatten_dict(tree, sep="/")
+        with files.replacing(folder) as draft:
+            draft.mkdir()
+            (draft / _DESCRIPTION).write_text(json.dumps(description, indent=2))
+            arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+            (draft / _ARRAYS).write_bytes(safetensors.numpy.save(arrays))
+            shutil.rmtree(folder, ignore_errors=True)
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike, *, encoder: nn.Module | None = None) -> "Model":
+        """Reads a model. If it was trained on your own Flax module, pass that as `encoder`."""
+        folder = Path(folder)
+        try:
+            description = json.loads((folder / _DESCRIPTION).read_text())
+            arrays = safetensors.numpy.load_file(folder / _ARRAYS)
+        except (ValueError, safetensors.SafetensorError) as error:
+            raise InputError(f"The model in {folder} is damaged: {error}") from error
+        if (version := description["format_version"]) > FORMAT_VERSION:
+            raise InputError(
+                f"{folder} has model format {version}, and this dgjax reads up to "
+                f"{FORMAT_VERSION}; upgrade dgjax."
+            )
+        config = configure(description["config"])
+        # A file never chooses which code is imported.
+        if encoder is None and (description["own_encoder"] or config.encoder.name not in ENCODERS):
+            raise InputError(f"The model in {folder} has an encoder of its own; pass `encoder=`.")
+        task = Task(**description["task"])
+        task = task._replace(input_shape=tuple(task.input_shape))
+        tree = traverse_util.unflatten_dict(arrays, sep="/")
+        scaling = Scaling(**tree["scaling"])
+        model = cls(config, task, description["classes"], scaling, tree["predictor"], encoder)
+        model.notes, model.extras = description["notes"], tree.get("extras", {})
+        return model
+
+    def _compile(self) -> None:
+        self._predict = build_method(self.config, self.task, self.encoder).predict
+        self._mapper = RowMapper(self.scaling)
+
+    # scikit-learn's parallel searches pickle models in memory, and compiled code cannot travel.
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._compile()

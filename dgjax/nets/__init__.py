@@ -1,0 +1,47 @@
+"""Encoders: Flax modules called as `module(inputs, train=...)` that return embeddings [b, m]."""
+
+import dataclasses
+import pkgutil
+
+import flax.linen as nn
+from flax.typing import Dtype
+
+from dgjax import parallel
+from dgjax.errors import InputError, look_up
+from dgjax.nets.convolutional import ResNet12, SmallCNN
+from dgjax.nets.dense import MLP, Classifier, Flatten
+
+__all__ = ["ENCODERS", "MLP", "Classifier", "Flatten", "ResNet12", "SmallCNN", "make_encoder"]
+
+ENCODERS: dict[str, type[nn.Module]] = {
+    "resnet12": ResNet12,
+    "cnn": SmallCNN,
+    "mlp": MLP,
+    "linear": Flatten,
+}
+
+
+def make_encoder(encoder: str | nn.Module, *, width: int | None, dtype: Dtype) -> nn.Module:
+    """Sets up a built-in encoder, a user's `package.module:Class`, or a module instance.
+
+    Whichever of the fields `width`, `dtype` and `axis_name` the module has are filled in.
+    """
+    if isinstance(encoder, str):
+        encoder = _import(encoder) if ":" in encoder else look_up("encoder", encoder, ENCODERS)()
+    fields = {field.name for field in dataclasses.fields(encoder)}
+    if width is not None and "width" not in fields:
+        raise InputError(f"The encoder {type(encoder).__name__} has no width to set.")
+    settings = {"width": width, "dtype": dtype, "axis_name": parallel.AXIS}
+    return encoder.clone(
+        **{name: value for name, value in settings.items() if name in fields and value is not None}
+    )
+
+
+def _import(name: str) -> nn.Module:
+    try:
+        module = pkgutil.resolve_name(name)()
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        raise InputError(f"Cannot make the encoder {name!r}: {error}") from error
+    if not isinstance(module, nn.Module):
+        raise InputError(f"The encoder {name!r} is not a flax.linen.Module.")
+    return module

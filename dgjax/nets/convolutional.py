@@ -1,0 +1,92 @@
+"""Image encoders, from [b, h, w, channels] to embeddings."""
+
+import functools
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from flax.typing import Dtype
+
+from dgjax.errors import InputError
+
+
+def max_pool(x: jax.Array) -> jax.Array:
+    """2 x 2 max-pooling that keeps an odd last row or column.
+
+    As a reshape its gradient is elementwise, and far faster on a CPU than `nn.max_pool`'s.
+    """
+    rows, height, width, channels = x.shape
+    x = jnp.pad(x, ((0, 0), (0, height % 2), (0, width % 2), (0, 0)), constant_values=-jnp.inf)
+    return x.reshape(rows, -(-height // 2), 2, -(-width // 2), 2, channels).max((2, 4))
+
+
+def patches(x: jax.Array, size: int, stride: int) -> jax.Array:
+    """Each `size` x `size` window of an image padded by one pixel, laid along the channels.
+
+    A dense layer on these is a convolution, and with few channels a much faster one.
+    """
+    x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    height, width = x.shape[1] - size + 1, x.shape[2] - size + 1
+    windows = [
+        x[:, i : i + height : stride, j : j + width : stride]
+        for i in range(size)
+        for j in range(size)
+    ]
+    return jnp.concatenate(windows, axis=-1)
+
+
+class _ImageEncoder(nn.Module):
+    dtype: Dtype = jnp.float32
+    axis_name: str | None = None
+
+    @nn.nowrap
+    def layers(self, x: jax.Array, train: bool) -> tuple[Callable, Callable]:
+        """Checks the input, and returns makers of this encoder's convolutions and batch norms."""
+        if x.ndim != 4:
+            raise InputError(
+                f"{type(self).__name__} needs images, but an input has shape {x.shape[1:]}; "
+                "use the encoder 'mlp' or 'linear'."
+            )
+        conv = functools.partial(nn.Conv, kernel_size=(3, 3), use_bias=False, dtype=self.dtype)
+        norm = functools.partial(
+            nn.BatchNorm, not train, momentum=0.9, dtype=self.dtype, axis_name=self.axis_name
+        )
+        return conv, norm
+
+
+class ResNet12(_ImageEncoder):
+    """Four residual blocks of three convolutions, widths 64 to 512; global pool; dense to 128."""
+
+    width: int = 64
+
+    @nn.compact
+    def __call__(self, x: jax.Array, *, train: bool = False) -> jax.Array:
+        conv, norm = self.layers(x, train)
+        for block in range(4):
+            features = self.width * 2**block
+            shortcut = norm()(nn.Dense(features, use_bias=False, dtype=self.dtype)(x))
+            for _ in range(2):
+                x = nn.leaky_relu(norm()(conv(features)(x)), 0.1)
+            # The activation is increasing, so pooling first gives the same for a quarter the work.
+            x = nn.leaky_relu(max_pool(norm()(conv(features)(x)) + shortcut), 0.1)
+        return nn.Dense(128, dtype=self.dtype)(x.mean((1, 2)))
+
+
+class SmallCNN(_ImageEncoder):
+    """Five convolutions, made for a CPU: a stem of `width` channels, rising to 4 * `width`.
+
+    The stem halves images that are at least 24 pixels a side.
+    """
+
+    width: int = 32
+
+    @nn.compact
+    def __call__(self, x: jax.Array, *, train: bool = False) -> jax.Array:
+        conv, norm = self.layers(x, train)
+        x = patches(x, 4, 2) if min(x.shape[1:3]) >= 24 else patches(x, 3, 1)
+        x = nn.relu(norm()(nn.Dense(self.width, use_bias=False, dtype=self.dtype)(x)))
+        for features in (2 * self.width, 4 * self.width):
+            x = nn.relu(norm()(max_pool(conv(features)(x))))
+            x += nn.relu(norm()(conv(features)(x)))
+        return x.mean((1, 2))

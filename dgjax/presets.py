@@ -1,0 +1,45 @@
+"""Named configs. The files in `experiments/` point here, so that the wheel has them too."""
+
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from dgjax.config import configure
+from dgjax.errors import look_up
+
+# The paper's recipe. Its optimiser and schedule are the config's defaults.
+_PAPER = {"encoder.name": "resnet12", "steps": 100_000}
+_CIFAR10 = _PAPER | {"data.source": "tfds:cifar10", "batch_size": 64}
+_CIFAR100 = _PAPER | {"data.source": "tfds:cifar100", "batch_size": 40}
+
+_SHORT_RUN = {
+    "optimizer.name": "adamw",
+    "optimizer.learning_rate": 3e-3,
+    "optimizer.weight_decay": 0.05,
+    "optimizer.schedule": "cosine",
+}
+_DIGITS = _SHORT_RUN | {
+    "data.source": "digits",
+    "encoder.name": "cnn",
+    "encoder.width": 16,
+    "augment.flip": False,
+    "steps": 1000,
+    "batch_size": 64,
+}
+
+
+def _noise(kind: str, percent: int) -> dict[str, Any]:
+    return {"noise.kind": kind, "noise.rate": percent / 100}
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "digits_sym50": _DIGITS | _noise("symmetric", 50),
+    **{f"c10_sym{rate}": _CIFAR10 | _noise("symmetric", rate) for rate in (20, 50, 80)},
+    **{f"c10_asym{rate}": _CIFAR10 | _noise("asymmetric", rate) for rate in (10, 20, 30, 40, 50)},
+    **{f"c100_sym{rate}": _CIFAR100 | _noise("symmetric", rate) for rate in (20, 50, 80)},
+}
+
+
+def preset(name: str) -> ConfigDict:
+    """A new copy of the named config."""
+    return configure(look_up("preset", name, PRESETS))

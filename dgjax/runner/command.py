@@ -1,0 +1,62 @@
+"""`dgjax train`: from the command line's words to a config, a workdir and a printed summary."""
+
+import json
+import re
+import runpy
+import sys
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from dgjax import runtime
+from dgjax.config import INCIDENTAL_KEYS, configure, flatten
+from dgjax.errors import InputError
+from dgjax.presets import preset
+from dgjax.runner import experiment
+from dgjax.runner.stopping import Stopped
+
+
+def train(source: str, workdir: Path | None, overrides: Mapping[str, str]) -> int:
+    """Runs the config file or preset `source`, and returns the exit status."""
+    # A user's encoder is found in the current folder, as it is under `python -m`.
+    sys.path.append(str(Path.cwd()))
+    settings = _read(source)
+    config = configure({**settings, **overrides})
+    if workdir is None:
+        original = flatten(configure(settings))
+        changes = {key: value for key, value in flatten(config).items() if value != original[key]}
+        workdir = Path("runs") / run_name(Path(source).stem, changes)
+    runtime.tune_process()
+    try:
+        result = experiment.run(config, workdir)
+    except Stopped as stop:
+        print(stop, file=sys.stderr)
+        return 128 + stop.signal_number if stop.signal_number else 0
+    for name, value in result.items():
+        if value is not None:
+            print(f"{name}: {round(value, 4) if isinstance(value, float) else value}")
+    print(f"workdir: {workdir}")
+    return 0
+
+
+def run_name(config_name: str, changes: Mapping[str, object]) -> str:
+    """A folder's name: readable, and by its checksum different for different changes."""
+    kept = sorted(item for item in changes.items() if item[0] not in INCIDENTAL_KEYS)
+    if not kept:
+        return config_name
+    words = "-".join(f"{key.split('.')[-1]}={Path(str(value)).name}" for key, value in kept)
+    words = re.sub(r"[^\w.=-]", "_", words)[:80]
+    return f"{config_name}-{words}-{zlib.crc32(json.dumps(kept).encode()):08x}"
+
+
+def _read(source: str) -> dict[str, object]:
+    if not source.endswith(".py"):
+        return flatten(preset(source))
+    if not Path(source).is_file():
+        raise InputError(f"There is no config file {source}.")
+    get_config = runpy.run_path(source).get("get_config")
+    if not callable(get_config):
+        raise InputError(f"{source} must define get_config().")
+    return flatten(ConfigDict(get_config()))

@@ -1,0 +1,23 @@
+"""Process-wide settings. The commands apply them; importing the library changes nothing."""
+
+import ctypes
+import platform
+
+import jax
+
+from dgjax import files
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+def tune_process() -> None:
+    """Keeps compiled programs between runs, and freed memory between steps."""
+    if jax.config.jax_compilation_cache_dir is None:
+        jax.config.update("jax_compilation_cache_dir", str(files.cache_dir() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    if platform.libc_ver()[0] == "glibc":
+        # XLA on a CPU allocates its scratch space anew at each step. By default glibc hands so
+        # large a block back to the kernel, and every step pays to fault it in again.
+        libc = ctypes.CDLL(None)
+        for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**31 - 1), (_M_ARENA_MAX, 1)):
+            libc.mallopt(option, value)

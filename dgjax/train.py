@@ -1,0 +1,103 @@
+"""The one trainer. It runs any `Method`, on all local devices."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from dgjax import parallel
+from dgjax.augment import Augmentation, Scaling
+from dgjax.base import Batch, Method, Metrics, Predictor, State, Stream
+from dgjax.data.batches import Feed, Rows, batches
+from dgjax.data.reader import ArrayReader
+
+_INIT, _ENTER, _STEP, _EXPORT = range(4)
+
+
+class Progress(NamedTuple):
+    """The state after `done` steps. The next step reuses its memory: copy what you keep."""
+
+    done: int
+    state: State
+    metrics: Metrics
+
+
+class Trainer:
+    """Steps a method through its phases. Keys and batches follow from the seed and the count."""
+
+    def __init__(
+        self, method: Method, reader: ArrayReader, augmentation: Augmentation, seed: int
+    ) -> None:
+        self.method, self.reader = method, reader
+        self._augmentation = augmentation
+        self._key = jax.random.key(seed)
+        devices = jax.local_devices()
+        self._everywhere = jax.NamedSharding(jax.sharding.Mesh(devices, parallel.AXIS), jax.P())
+        # Made now, so that a stream which cannot be served fails before any training.
+        requests = {request for phase in method.phases for request in phase.streams.items()}
+        self._feeds = {request: Feed(*request, reader, seed, len(devices)) for request in requests}
+        self._compiled = functools.cache(self._compile)
+
+    def init(self) -> State:
+        return self.method.init(self._key_for(_INIT, 0), self.reader)
+
+    def export(self, state: State) -> Predictor:
+        return jax.device_get(self.method.export(self._key_for(_EXPORT, 0), state, self.reader))
+
+    def run(self, state: State, done: int = 0) -> Iterator[Progress]:
+        """Goes on from a state that has had `done` steps, and yields after every step."""
+        shared = (jax.random.fold_in(self._key, _STEP), self.reader.mapper.scaling)
+        key, scaling = jax.device_put(shared, self._everywhere)
+        stop = 0
+        for phase in self.method.phases:
+            start, stop = stop, stop + phase.num_steps
+            counts = range(max(start, done), stop)
+            if not counts:
+                continue
+            if counts.start == start:
+                state = phase.enter(self._key_for(_ENTER, start), state, self.reader)
+            # Through the host, so that no two leaves share a buffer that the step would donate.
+            state = jax.device_put(jax.tree.map(np.array, state), self._everywhere)
+            step = self._compiled(phase.step, tuple(phase.streams.items()))
+            feeds = {name: self._feeds[name, stream] for name, stream in phase.streams.items()}
+            for count, rows in zip(counts, batches(feeds, counts), strict=True):
+                state, metrics = step(state, rows, key, np.int32(count), scaling)
+                yield Progress(count + 1, state, metrics)
+
+    def _key_for(self, purpose: int, count: int) -> jax.Array:
+        return jax.random.fold_in(jax.random.fold_in(self._key, purpose), count)
+
+    def _compile(self, step: Callable, streams: tuple[tuple[str, Stream], ...]) -> Callable:
+        def device_step(
+            state: State,
+            rows: Mapping[str, Rows],
+            key: jax.Array,
+            count: jax.Array,
+            scaling: Scaling,
+        ) -> tuple[State, Metrics]:
+            key, *view_keys = jax.random.split(jax.random.fold_in(key, count), len(streams) + 1)
+            prepared = {
+                name: self._batch(view_key, stream, rows[name], scaling)
+                for view_key, (name, stream) in zip(view_keys, streams, strict=True)
+            }
+            state, metrics = step(key, state, prepared, count)
+            return state, parallel.mean(metrics)
+
+        return jax.pmap(
+            device_step,
+            parallel.AXIS,
+            in_axes=(None, 0, None, None, None),
+            out_axes=None,
+            donate_argnums=0,
+        )
+
+    def _batch(self, key: jax.Array, stream: Stream, rows: Rows, scaling: Scaling) -> Batch:
+        inputs = scaling.apply(rows.inputs.reshape(-1, *rows.inputs.shape[rows.labels.ndim :]))
+        views = []
+        for number, kind in enumerate(stream.views):
+            keys = parallel.row_keys(jax.random.fold_in(key, number), len(inputs))
+            view = jax.vmap(functools.partial(self._augmentation.view, kind))(keys, inputs)
+            views.append(view.reshape(rows.inputs.shape))
+        return Batch(tuple(views), rows.labels, rows.index)

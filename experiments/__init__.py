@@ -1,0 +1,1 @@
+"""Config files, and the program that runs them."""

@@ -1,0 +1,9 @@
+"""CIFAR-100 with 20% symmetric noise, on the recipe of the paper's Table 3."""
+
+from ml_collections import ConfigDict
+
+from dgjax.presets import preset
+
+
+def get_config() -> ConfigDict:
+    return preset("c100_sym20")
