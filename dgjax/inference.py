@@ -25,7 +25,7 @@ class RowMapper:
     ) -> Any:
         """`fn(params, scaled inputs)` for the rows `index` (default: all), as NumPy arrays."""
         index = np.arange(len(inputs)) if index is None else index
-        devices = jax.local_device_count()
+        devices = len(jax.local_devices())
         rows = int(np.clip(_MOST_VALUES // math.prod(inputs.shape[1:]), 8, _MOST_ROWS))
         if fn not in self._compiled:
             self._compiled[fn] = jax.pmap(

@@ -28,7 +28,6 @@ from dgjax.errors import InputError
 from dgjax.learner import Learner, LearnerState
 from dgjax.optimizers import Optimizer
 
-_WIDTH = 128
 _FEWEST_COVERS = 4
 _FEWEST_GRAPHS = 16
 
@@ -37,11 +36,12 @@ class _Network(nn.Module):
     encoder: nn.Module
     head: graph.DualGraph
     episode: Episode
+    width: int
 
     @nn.compact
     def embed(self, inputs: jax.Array, *, train: bool = False) -> jax.Array:
         nodes = self.encoder(inputs, train=train)
-        return nodes if nodes.shape[-1] == _WIDTH else nn.Dense(_WIDTH)(nodes)
+        return nodes if nodes.shape[-1] == self.width else nn.Dense(self.width)(nodes)
 
     def __call__(self, inputs: jax.Array, *, train: bool) -> graph.Output:
         nodes = graph.initial_instance_nodes(
@@ -76,6 +76,7 @@ class DualGraphPaper:
 
     Attributes:
       iterations: K.
+      width: m. A dense layer maps the encoder's embeddings to it, if they have another.
       distribution_weight: lambda_D of Eq. 14.
       reweight: Weight each query (Eq. 2) by the vote that its given label receives.
       dropout: The share of edges dropped.
@@ -85,6 +86,7 @@ class DualGraphPaper:
     """
 
     iterations: int = 3
+    width: int = 128
     distribution_weight: float = 0.1
     reweight: bool = False
     dropout: float = 0.1
@@ -107,7 +109,7 @@ class DualGraphPaper:
         episode = self.episode(task)
         dtype = getattr(encoder, "dtype", None) or jnp.float32
         head = graph.DualGraph(self.iterations, False, self.dropout, dtype, parallel.AXIS)
-        network = _Network(encoder, head, episode)
+        network = _Network(encoder, head, episode, self.width)
         learner = Learner(network, optimizer.build(task.steps))
 
         def init(key: jax.Array, reader: Reader) -> LearnerState:
@@ -145,7 +147,7 @@ class DualGraphPaper:
             rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
             classes, rows = _draw_support(rng, reader.labels, episode)
             predictor = {"network": state.variables}
-            nodes = reader.map(embed, predictor, rows.ravel()).reshape(len(rows), -1, _WIDTH)
+            nodes = reader.map(embed, predictor, rows.ravel()).reshape(len(rows), -1, self.width)
             support = store(predictor, nodes)
             return predictor | {
                 "classes": classes,

@@ -1,0 +1,1 @@
+"""Speed and quality beside the peers, which the `bench` extra installs."""

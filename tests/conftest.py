@@ -1,0 +1,29 @@
+import os
+import tempfile
+
+import jax
+import pytest
+
+# Set before any test starts a child process, so that the user's own cache is never touched.
+_CACHE = tempfile.TemporaryDirectory(prefix="dgjax-tests-")
+os.environ["DGJAX_CACHE"] = _CACHE.name
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_compilation_cache_dir", f"{_CACHE.name}/compiled")
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+@pytest.fixture(autouse=True)
+def devices(monkeypatch):
+    """Tests train on one device. `devices(4)` lets them see more of the simulated ones."""
+    simulated = jax.devices()
+
+    def use(count):
+        monkeypatch.setattr(jax, "local_devices", lambda: simulated[:count])
+
+    use(1)
+    return use
+
+
+def pytest_unconfigure():
+    _CACHE.cleanup()

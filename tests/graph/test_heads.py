@@ -1,0 +1,139 @@
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from dgjax import graph
+from tests.graph import reference
+
+SUPPORT = 6
+LABELS = np.array([0, 0, 1, 1, 2, 2, 1, 0, 2, 1])
+SHOWN, TARGETS = np.split(np.eye(3, dtype=np.float32)[LABELS], [SUPPORT])
+NODES = np.random.default_rng(0).normal(size=(len(LABELS), 5)).astype(np.float32)
+HEADS = [
+    pytest.param(graph.DualGraph(2), id="paper"),
+    pytest.param(graph.DualGraph(2, by_class=True), id="by_class"),
+]
+
+
+@functools.cache
+def variables_of(head):
+    """Random everywhere, so that no layer hides behind a zero or a one."""
+    rng = np.random.default_rng(1)
+    shapes = jax.eval_shape(head.init, jax.random.key(0), NODES, SHOWN)
+
+    def draw(path, leaf):
+        low = 0.5 if path[-1].key == "var" else -0.5
+        return rng.uniform(low, low + 1, leaf.shape).astype(np.float32)
+
+    return jax.tree.map_with_path(draw, shapes)
+
+
+def apply(head, *arguments, **options):
+    return jax.jit(functools.partial(head.apply, **options))(variables_of(head), *arguments)
+
+
+def train(head, variables, nodes, shown=SHOWN, **options):
+    rngs = {"dropout": jax.random.key(0)}
+    output, _ = head.apply(
+        variables, nodes, shown, train=True, rngs=rngs, mutable="batch_stats", **options
+    )
+    return output
+
+
+@pytest.mark.parametrize("iterations", [0, 1, 3])
+def test_algorithm_1_agrees_with_the_reference(iterations):
+    head = graph.DualGraph(iterations, dropout=0.0)
+    variables, weights = variables_of(head), np.array([1, 0.2, 0, 0.7], np.float32)
+    output = jax.jit(functools.partial(train, head))(variables, NODES)
+    similarity, agreement, nodes, loss = reference.head(
+        variables["params"], np.float64(NODES), LABELS, SUPPORT, iterations, weights
+    )
+    assert_allclose(output.graphs.instance_edges[-1], similarity, rtol=2e-3)
+    assert_allclose(output.graphs.instance_nodes[-1], nodes, atol=1e-4)
+    assert_allclose(output.loss(TARGETS, weights), loss, rtol=1e-4)
+    if iterations:
+        assert_allclose(output.graphs.distribution_edges[-1], agreement, rtol=2e-3)
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_skipping_masked_pairs_changes_no_logit(head):
+    head = head.clone(dropout=0.0) if hasattr(head, "dropout") else head
+    dense, skipping = (
+        jax.jit(functools.partial(train, head, skip_masked=skip))(variables_of(head), NODES)
+        for skip in (False, True)
+    )
+    assert_allclose(skipping.logits, dense.logits, atol=1e-4)
+    assert (dense.graphs.instance_edges[-1] > 0).all()
+    assert not skipping.graphs.instance_edges[-1][SUPPORT:, SUPPORT:].any()
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_a_stored_support_gives_the_whole_graphs_logits_whatever_the_other_queries(head):
+    expected = apply(head, NODES, SHOWN).logits
+    support = apply(head, NODES[:SUPPORT], SHOWN, method="store")
+    for order in ([0, 1, 2, 3], [2]):
+        actual = apply(head, NODES[SUPPORT:][order], support, method="predict").logits
+        assert_allclose(actual, expected[np.array(order)], atol=1e-4)
+    assert_allclose(apply(head, NODES[: SUPPORT + 1], SHOWN).logits, expected[:1], atol=1e-4)
+
+
+def test_by_class_fits_any_order_and_size_of_support():
+    head = graph.DualGraph(2, by_class=True)
+    order = np.array([3, 5, 0, 2, 1, 4])
+    shuffled = apply(head, np.vstack([NODES[order], NODES[SUPPORT:]]), SHOWN[order])
+    assert_allclose(shuffled.logits, apply(head, NODES, SHOWN).logits, atol=1e-5)
+    assert apply(head, NODES[1:], SHOWN[1:]).logits.shape == (4, 3)
+
+
+def test_dropout_is_symmetric():
+    head = graph.DualGraph(0, dropout=0.5)
+    edges = jax.jit(functools.partial(train, head))(variables_of(head), NODES).graphs.instance_edges
+    assert_array_equal(edges[0], edges[0].T)
+    assert 0.25 < (edges[0] == 0).mean() < 0.75
+
+
+@pytest.mark.parametrize("head", HEADS)
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
+def test_values_and_gradients_are_finite_on_duplicates(head, dtype):
+    head = head.clone(dtype=dtype)
+
+    @jax.jit
+    @functools.partial(jax.value_and_grad, argnums=(0, 1))
+    def loss(variables, nodes):
+        return train(head, variables, nodes).loss(TARGETS)
+
+    for nodes in (NODES[LABELS], np.ones_like(NODES), np.zeros_like(NODES)):
+        results = loss(variables_of(head), jnp.asarray(nodes, dtype))
+        assert all(jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(results))
+
+
+@pytest.mark.parametrize("transform", [jax.vmap, jax.pmap])
+def test_a_mapped_axis_gives_the_gradients_of_one_batch_of_graphs(transform):
+    head = graph.DualGraph(1, dropout=0.2)
+    variables, rng = variables_of(head), np.random.default_rng(2)
+    nodes = rng.normal(size=(4, *NODES.shape)).astype(np.float32)
+    weights = rng.uniform(size=(4, len(TARGETS))).astype(np.float32)
+
+    def gradients(nodes, weights, axis_name=None):
+        def loss(variables):
+            shown, targets = (np.tile(each, (len(nodes), 1, 1)) for each in (SHOWN, TARGETS))
+            output = train(head.clone(axis_name=axis_name), variables, nodes, shown)
+            return output.loss(targets, weights, axis_name=axis_name)
+
+        return jax.grad(loss)(variables)["params"]
+
+    mapped = transform(functools.partial(gradients, axis_name="graphs"), axis_name="graphs")
+    mapped = jax.jit(mapped) if transform is jax.vmap else mapped
+    actual = mapped(nodes.reshape(2, 2, *NODES.shape), weights.reshape(2, 2, -1))
+    expected = jax.jit(gradients)(nodes, weights)
+    for each, whole in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
+        assert_allclose(np.mean(each, 0), whole, atol=1e-4)
+
+
+def test_mismatched_shapes_are_named():
+    with pytest.raises(ValueError, match=r"nodes \(4, 5\) and support labels \(6, 3\)"):
+        graph.DualGraph().init(jax.random.key(0), NODES[:4], SHOWN)
