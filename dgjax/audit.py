@@ -43,12 +43,12 @@ class Audit(NamedTuple):
             raise InputError(
                 f"expected {trust.posterior.shape[1]} class names, got shape {names.shape}"
             )
-        # Trust is the posterior at the given label, so it marks that label's column.
-        is_given = trust.posterior == trust.trust[:, None]
-        given = is_given.argmax(axis=1)
+        rows, best = np.arange(len(trust.wrong)), trust.posterior.argmax(axis=1)
         others = trust.posterior.copy()
-        others[np.arange(len(given)), given] = -1
-        suggested = np.where(trust.wrong, others.argmax(axis=1), given)
+        others[rows, best] = -1
+        # A label can be worth a review while it is still the likeliest class.
+        given_is_best = trust.trust >= trust.posterior[rows, best]
+        suggested = np.where(trust.wrong & given_is_best, others.argmax(axis=1), best)
         return cls(
             wrong=trust.wrong,
             trust=trust.trust,
@@ -132,6 +132,11 @@ def _encode(labels: Any, num_rows: int) -> tuple[np.ndarray, np.ndarray]:
         raise InputError(f"expected one label for each of {num_rows} rows, got {values.shape}")
     if values.dtype.kind == "f" and not (np.isfinite(values) & (values == values.round())).all():
         raise InputError("labels must be integers or strings, but some are missing or fractional")
+    if values.dtype.kind in "OU":
+        # NumPy turns a NaN in a list of strings into the text "nan".
+        objects = np.asarray(labels, object).ravel()
+        if any(isinstance(label, float) and np.isnan(label) for label in objects):
+            raise InputError("labels must be integers or strings, but some are missing")
     try:
         classes, given = np.unique(values, return_inverse=True)
     except TypeError:

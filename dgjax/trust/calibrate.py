@@ -16,14 +16,21 @@ _ROW_SD = 0.3
 _COLUMN_SD = 0.3
 _CELL_SD = 0.3
 _FLIP_SD = 3.0
-# Imagined right labels: where the data cannot tell, the labels are believed.
-_PRIOR_RIGHT_LABELS = 2.0
+_EXCESS_SD = 0.05
+# This many right labels, and as many wrong, keep the rate of a small data set off the extremes.
+_IMAGINED_LABELS = 2.0
+# Where classes are separate, evidence pays for its entropy, and so leaves the noise to the channel.
+# Soft evidence can profit from how little is left of a small class when one example is left out,
+# so the price is this many rows over the class size, up to a limit.
+_ENTROPY_ROWS = 15.0
+_MAX_ENTROPY_PRICE = 0.3
 _MAX_STEPS = 40
 _CURVATURE_ENTRIES = 100_000
+_MAX_LOGIT_RANGE = 12.0
 
 
 class Calibration(NamedTuple):
-    """Evidence is `softmax(weights @ scores + bias)`; `loss` is minus the log posterior."""
+    """Evidence is `softmax(weights @ scores + bias)`; `loss` ranks fits to the same labels."""
 
     weights: np.ndarray
     bias: np.ndarray
@@ -59,7 +66,7 @@ def calibrate(
         scores: `[m, c, n]`, each computed without the example's own label.
         labels: the given labels.
         weights: `[m]`, where the search starts.
-        channel: where the search starts. Its flips and plausibility stay as they are.
+        channel: where the search starts. Only its transition matrix is fitted.
         fit_channel: whether the transition matrix may change.
     """
     problem = _Problem(scores, labels, weights, channel, fit_channel)
@@ -69,7 +76,8 @@ def calibrate(
         max_steps=_MAX_STEPS,
         tolerance=5e-6 * len(labels.given),
     )
-    return problem.unpack(best)[0]._replace(loss=loss)
+    fit, _ = problem.unpack(best)
+    return fit._replace(loss=loss - problem.rate_penalty(fit.channel.transition)[0])
 
 
 class _Problem:
@@ -93,13 +101,16 @@ class _Problem:
         # In order: weights, bias, level, rows, columns, cells.
         self.splits = np.cumsum([m, c, 1, c, c])
         cell_sd = np.where(channel.flips, _FLIP_SD, _CELL_SD).ravel()
-        sd = np.repeat([_WEIGHT_SD, _BIAS_SD, np.inf, _ROW_SD, _COLUMN_SD], [m, c, 1, c, c])
-        self.precision = np.concatenate([sd, cell_sd]) ** -2.0
+        sizes = np.bincount(labels.given, minlength=c) + 1
+        self.shares = sizes / sizes.sum()
+        # Noise may pass over a rare label, or pile onto a common one.
+        column_sd = _COLUMN_SD + np.abs(np.log(c * self.shares))
+        sd = np.repeat([_WEIGHT_SD, _BIAS_SD, np.inf, _ROW_SD], [m, c, 1, c])
+        self.precision = np.concatenate([sd, column_sd, cell_sd]) ** -2.0
         odds = np.log(channel.transition / channel.transition.diagonal()[:, None])
         level, rows, columns, cells = _split_effects(odds, channel.flips)
         self.start = np.concatenate([weights, np.zeros(c), [level], rows, columns, cells.ravel()])
 
-        sizes = np.bincount(labels.given, minlength=c)
         wrong = 0.4 * sizes[:, None] * channel.transition * self.off_diagonal
         bias = 0.3 * sizes * channel.transition.diagonal()
         effects = [[wrong.sum() / 2 + 1], wrong.sum(axis=1) / 2, wrong.sum(axis=0), wrong.ravel()]
@@ -120,15 +131,19 @@ class _Problem:
 
     def objective(self, step: np.ndarray) -> tuple[float, np.ndarray]:
         """Returns minus the log posterior, and its gradient."""
-        m, c, _ = self.scores.shape
+        m, c, n = self.scores.shape
         fit, parameters = self.unpack(step)
         transition = fit.channel.transition
-        loss, by_logit, by_odds = self._label_loss(
-            shift_logits(fit.logits(self.scores)), transition
-        )
-        loss -= _PRIOR_RIGHT_LABELS * np.log(transition.diagonal()).mean()
-        loss += 0.5 * self.precision @ parameters**2
-        by_odds = (by_odds + _PRIOR_RIGHT_LABELS / c * transition) * self.off_diagonal
+        logits = shift_logits(fit.logits(self.scores))
+        loss, by_logit, by_odds = self._label_loss(logits, transition)
+        if self.channel.separated:
+            entropy, entropy_by_logit = _entropy(logits)
+            price = min(_ENTROPY_ROWS * c / n, _MAX_ENTROPY_PRICE)
+            loss += price * entropy
+            by_logit += price * entropy_by_logit
+        penalty, penalty_by_odds = self.rate_penalty(transition)
+        loss += penalty + 0.5 * self.precision @ parameters**2
+        by_odds = (by_odds + penalty_by_odds) * self.off_diagonal
         gradient = self.precision * parameters + np.concatenate(
             [
                 self.scores.reshape(m, -1) @ by_logit.ravel(),
@@ -143,6 +158,18 @@ class _Problem:
         gradient[:m] = self.weight_basis.T @ gradient[:m]
         gradient[m:] *= self.scale[m:]
         return loss, gradient
+
+    def rate_penalty(self, transition: np.ndarray) -> tuple[float, np.ndarray]:
+        """Returns minus the log prior of the noise's size, and its gradient by the log odds."""
+        kept = transition.diagonal()
+        right = self.shares @ kept
+        rate = self.shares @ (transition * self.off_diagonal).sum(axis=1)
+        penalty = -_IMAGINED_LABELS * np.log(rate * right)
+        by_rate = _IMAGINED_LABELS * (1 / right - 1 / rate)
+        # Were a wrong label commoner than the right one, the two classes could swap names.
+        excess = np.log(transition / kept[:, None]).clip(min=0) / _EXCESS_SD
+        by_odds = by_rate * (self.shares * kept)[:, None] * transition + excess / _EXCESS_SD
+        return penalty + 0.5 * (excess**2).sum(), by_odds
 
     def _label_loss(
         self, logits: np.ndarray, transition: np.ndarray
@@ -172,6 +199,14 @@ class _Problem:
         return -np.log(likelihood).sum(dtype=np.float64), evidence, expected - counts
 
 
+def _entropy(logits: np.ndarray) -> tuple[float, np.ndarray]:
+    """Returns the total entropy of `softmax(logits)`, and its gradient `[c, n]`."""
+    evidence = softmax(logits)
+    surprisal = -np.log(evidence)
+    entropy = (evidence * surprisal).sum(axis=0)
+    return entropy.sum(dtype=np.float64), evidence * (surprisal - entropy)
+
+
 def _split_effects(
     odds: np.ndarray, flips: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
@@ -190,7 +225,9 @@ def _weight_basis(scores: np.ndarray, weights: np.ndarray, transition: np.ndarra
     """Returns `[m, m]` directions that decorrelate the weights, whose scores are much alike."""
     m, c, n = scores.shape
     sample = scores[:, :, :: 1 + c * n // _CURVATURE_ENTRIES].astype(np.float64)
-    evidence = softmax(np.tensordot(weights, sample, 1))
+    logits = np.tensordot(weights, sample, 1)
+    # Saturated evidence has no curvature, and would invite a wild first step.
+    evidence = softmax(logits / max(np.ptp(logits, axis=0).mean() / _MAX_LOGIT_RANGE, 1))
     centred = sample - (sample * evidence).sum(axis=1, keepdims=True)
     fisher = (centred * evidence).reshape(m, -1) @ centred.reshape(m, -1).T
     share = 0.5 * transition.diagonal().mean() * n / sample.shape[2]

@@ -3,13 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from dgjax.trust.arrays import normalise
 
-_FLIP_SIGNIFICANCE = 1e-3
-# A cell must beat the background by this share, since the evidence makes mistakes of its own.
-_FLIP_MARGIN = 0.02
+_DIAGONAL_MARGIN = 1.4
 
 
 class Labels(NamedTuple):
@@ -31,11 +28,13 @@ class Channel(NamedTuple):
         flips: bool `[c, c]`, the cells that may stand far above the rest of their row.
         plausibility: 0 where noise ignores the example; above 0 where a wrong label tends to be
             a class that the example resembles, as with human annotators.
+        separated: whether the classes lie so far apart that a stray label must be noise.
     """
 
     transition: np.ndarray
     flips: np.ndarray
     plausibility: float = 0.0
+    separated: bool = False
 
 
 def uniform_channel(num_classes: int, rate: float) -> Channel:
@@ -43,6 +42,18 @@ def uniform_channel(num_classes: int, rate: float) -> Channel:
     transition = np.full((num_classes, num_classes), rate / (num_classes - 1))
     np.fill_diagonal(transition, 1 - rate)
     return Channel(transition, np.zeros(transition.shape, bool))
+
+
+def with_clear_diagonal(channel: Channel) -> Channel:
+    """Makes each right label clearly likelier than any one wrong label.
+
+    Through a tie a model learns nothing, and just past one it learns the classes' names swapped.
+    """
+    transition = channel.transition.copy()
+    np.fill_diagonal(transition, 0)
+    kept = np.maximum(channel.transition.diagonal(), _DIAGONAL_MARGIN * transition.max(axis=1))
+    np.fill_diagonal(transition, kept)
+    return channel._replace(transition=transition / transition.sum(axis=1, keepdims=True))
 
 
 def label_likelihood(transition: np.ndarray, labels: Labels) -> np.ndarray:
@@ -60,39 +71,11 @@ def posterior(evidence: np.ndarray, channel: Channel, labels: Labels) -> np.ndar
     return normalise(joint)
 
 
-def count_channels(evidence: np.ndarray, labels: Labels) -> list[Channel]:
-    """Proposes channels from the labels of each class's more confident half.
-
-    Likelihood alone cannot find a flip: a model of the given labels explains it as well as noise
-    does. Counting finds flips, but also mistakes look-alike classes for them. So both readings go
-    forward, to be compared on held-out labels.
-
-    Returns:
-        A uniform channel and, where some counts stand out, a channel with those cells as flips.
-    """
-    c = len(evidence)
-    best, confidence = evidence.argmax(axis=0), evidence.max(axis=0)
-    counts = np.zeros((c, c), np.int64)
-    for cls in range(c):
-        rows = np.flatnonzero((best == cls) & ~labels.verified)
-        confident = rows[np.argsort(confidence[rows])[len(rows) // 2 :]]
-        counts[cls] = np.bincount(labels.given[confident], minlength=c)
-    totals = counts.sum(axis=1, keepdims=True)
-    off_diagonal = ~np.eye(c, dtype=bool)
-
-    def mean_share(cells: np.ndarray) -> float:
-        # A wrong label stays rarer than the right one, or the classes could swap names.
-        return min(((counts * cells).sum() + 0.5) / ((totals * cells).sum() + c), 0.95 / c)
-
-    background = mean_share(off_diagonal)
-    channels = [uniform_channel(c, background * (c - 1))]
-    for _ in range(3):
-        chance = special.bdtrc(counts - 1, totals, background + _FLIP_MARGIN)
-        flips = (chance < _FLIP_SIGNIFICANCE) & off_diagonal
-        background = mean_share(off_diagonal & ~flips)
-    if flips.any():
-        transition = np.where(flips, counts / (totals + 1), background) * off_diagonal
-        kept = np.maximum(1 - transition.sum(axis=1), 1.1 * transition.max(axis=1))
-        transition += np.diag(kept)
-        channels.append(Channel(transition / transition.sum(axis=1, keepdims=True), flips))
-    return channels
+def average_transition(belief: np.ndarray, channel: Channel, labels: Labels) -> np.ndarray:
+    """Returns P(given | true) `[c, c]` over the unverified rows, from the posterior `[c, n]`."""
+    if not channel.plausibility:
+        return channel.transition
+    rows = ~labels.verified
+    counts = channel.transition.copy()
+    np.add.at(counts.T, labels.given[rows], belief[:, rows].T)
+    return counts / counts.sum(axis=1, keepdims=True)

@@ -1,5 +1,12 @@
-"""Puts the parts of the trust graph together."""
+"""Puts the parts of the trust graph together.
 
+1. A model that takes the labels at face value proposes noise channels (`counting`).
+2. The classes are learned through each channel, and unseen labels pick the best (`scores`).
+3. The scores' weights and the channel are fitted to the given labels (`calibrate`).
+4. Bayes' rule joins each example's evidence with its own label.
+"""
+
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,20 +14,26 @@ from numpy.typing import ArrayLike
 
 from dgjax.errors import InputError
 from dgjax.trust.calibrate import Calibration, calibrate
-from dgjax.trust.channel import Channel, Labels, count_channels, posterior, uniform_channel
+from dgjax.trust.channel import (
+    Channel,
+    Labels,
+    average_transition,
+    posterior,
+    uniform_channel,
+    with_clear_diagonal,
+)
+from dgjax.trust.counting import count_channels
+from dgjax.trust.plausibility import HUMAN_PLAUSIBILITY, errors_are_plausible
 from dgjax.trust.scores import CLASS_WEIGHTS, LABEL_WEIGHTS, Scorer
 from dgjax.trust.space import find_originals, principal_space
 
 _NUM_FOLDS = 3
-_PILOT_ROWS = 3000
+_SAMPLE_ROWS = 3000  # enough to calibrate the passes that only steer the last one
 _PILOT_STEPS = 10
 _FINAL_STEPS = 12
-_FIRST_LOOK_ROWS = 3000
-_NATS_PER_FLIP = 3.0
-_HUMAN_PLAUSIBILITY = 0.25
-_PROBE_PLAUSIBILITY = 0.05
-_PROBE_NATS = 1.5
+_CLOSE_CALL_NATS = 15.0
 _MIN_FLAG_DOUBT = 0.25
+_FLIP_NATS_PER_ROW = 0.003
 _MIN_ROWS = 6
 
 
@@ -81,10 +94,10 @@ def infer_trust(
         wide[:, present] = table.T
         return wide
 
-    trust = belief[given, np.arange(len(given))].clip(0, 1)
+    trust = belief[given, np.arange(len(given))]
     doubt = 1 - trust.astype(np.float64)
     transition = np.eye(num_classes)
-    transition[np.ix_(present, present)] = _realised_transition(belief, channel, compact)
+    transition[np.ix_(present, present)] = average_transition(belief, channel, compact)
     noise_rate = float(doubt.sum() / max((~compact.verified).sum(), 1))
     return Trust(widen(belief), widen(evidence), trust, _flag(doubt), transition, noise_rate)
 
@@ -117,19 +130,25 @@ def _explain(x: np.ndarray, labels: Labels, c: int, seed: int) -> tuple[np.ndarr
     rng = np.random.default_rng(seed)
     order = rng.permutation(n)
     folds = [np.sort(rows) for rows in np.array_split(order, _NUM_FOLDS)]
-    scorer = Scorer(principal_space(x, seed), labels, c, rng)
-    candidates = _first_look(scorer, order[:_FIRST_LOOK_ROWS])
-    pilot_folds = folds[: -(-_PILOT_ROWS // len(folds[0]))]
-    pilot = min(
-        (_pilot(scorer, pilot_folds, channel) for channel in candidates),
-        key=lambda fit: fit.loss + _NATS_PER_FLIP * fit.channel.flips.sum(),
-    )
-
     rows = np.concatenate(folds)
-    scores = scorer.class_scores(folds, pilot.channel, _FINAL_STEPS)
-    fit = calibrate(scores, labels.take(rows), pilot.weights, pilot.channel)
-    if fit.channel.flips.any():
-        fit = _allow_plausible_errors(scores, labels.take(rows), fit)
+    scorer = Scorer(principal_space(x, seed), labels, c, rng)
+    candidates = _first_look(scorer, order[:_SAMPLE_ROWS])
+    fit = _choose(scorer, folds, candidates)
+
+    by_fold = labels.take(rows)
+    channel = with_clear_diagonal(fit.channel)
+    scores = scorer.class_scores(folds, channel, _FINAL_STEPS)
+    fit = calibrate(scores, by_fold, fit.weights, channel)
+    if not channel.separated:
+        fit = _prefer_clean(scores, by_fold, fit)
+    if errors_are_plausible(scores, by_fold, fit):
+        # People do confuse look-alike classes, so the counted flips are now believed.
+        human = candidates[-1]._replace(plausibility=HUMAN_PLAUSIBILITY)
+        fit = calibrate(scores, by_fold, fit.weights, human)
+        belief = posterior(fit.evidence(scores), fit.channel, by_fold)
+        average = Channel(average_transition(belief, fit.channel, by_fold), human.flips)
+        scores = scorer.class_scores(folds, average, _FINAL_STEPS)
+        fit = calibrate(scores, by_fold, fit.weights, fit.channel)
     return fit.evidence(scores).take(rows.argsort(), axis=1), fit.channel
 
 
@@ -139,39 +158,40 @@ def _first_look(scorer: Scorer, sample: np.ndarray) -> list[Channel]:
     nearly_clean = uniform_channel(scores.shape[1], 0.01)
     labels = scorer.labels.take(sample)
     fit = calibrate(scores.take(sample, 2), labels, LABEL_WEIGHTS, nearly_clean, fit_channel=False)
-    return count_channels(fit.evidence(scores), scorer.labels)
+    unfitted = Calibration(LABEL_WEIGHTS, np.zeros(scores.shape[1]), nearly_clean)
+    second, first = np.partition(unfitted.logits(scores), -2, axis=0)[-2:]
+    return count_channels(fit.evidence(scores), first - second, scorer.labels, scorer.graph)
 
 
-def _pilot(scorer: Scorer, folds: list[np.ndarray], channel: Channel) -> Calibration:
-    """Learns the classes through `channel`, and refits it to the labels of `folds`."""
-    scores = scorer.class_scores(folds, channel, _PILOT_STEPS)
-    return calibrate(scores, scorer.labels.take(np.concatenate(folds)), CLASS_WEIGHTS, channel)
+def _choose(scorer: Scorer, folds: list[np.ndarray], candidates: list[Channel]) -> Calibration:
+    """Learns the classes through each channel, and keeps the best at predicting unseen labels."""
+    c = len(candidates[0].flips)
+
+    def pilot(channel: Channel, used: list[np.ndarray]) -> Calibration:
+        labels = scorer.labels.take(np.concatenate(used))
+        scores = scorer.class_scores(used, channel, _PILOT_STEPS)
+        fit = calibrate(scores, labels, CLASS_WEIGHTS, channel)
+        # A flip pays for naming its cell, and must do more than patch the model's small faults.
+        price = np.log(c + 2) + _FLIP_NATS_PER_ROW * len(labels.given) / c
+        return fit._replace(loss=fit.loss + price * channel.flips.sum())
+
+    enough = folds[: math.ceil(_SAMPLE_ROWS / len(folds[0]))]
+    fits = [pilot(channel, enough) for channel in candidates]
+    close_call = len(fits) > 1 and abs(fits[0].loss - fits[1].loss) < _CLOSE_CALL_NATS
+    if close_call and len(enough) < len(folds):
+        fits = [pilot(channel, folds) for channel in candidates]
+    return min(fits, key=lambda fit: fit.loss)
 
 
-def _allow_plausible_errors(scores: np.ndarray, labels: Labels, fit: Calibration) -> Calibration:
-    """Switches to a channel like a human annotator's if wrong labels favour plausible classes.
-
-    The labels can show that they do, but not by how much: the scores were learned from the same
-    labels and have absorbed most of the effect. So its size is a fixed prior.
-    """
-
-    def refit(plausibility: float) -> Calibration:
-        channel = fit.channel._replace(plausibility=plausibility)
-        return calibrate(scores, labels, fit.weights, channel)
-
-    if refit(_PROBE_PLAUSIBILITY).loss < fit.loss - _PROBE_NATS:
-        return refit(_HUMAN_PLAUSIBILITY)
-    return fit
-
-
-def _realised_transition(belief: np.ndarray, channel: Channel, labels: Labels) -> np.ndarray:
-    """Returns P(given | true) averaged over the unverified examples."""
-    if not channel.plausibility:
-        return channel.transition
-    rows = ~labels.verified
-    counts = channel.transition.copy()
-    np.add.at(counts.T, labels.given[rows], belief[:, rows].T)
-    return counts / counts.sum(axis=1, keepdims=True)
+def _prefer_clean(scores: np.ndarray, labels: Labels, fit: Calibration) -> Calibration:
+    """Believes the labels unless noise explains them better: weak features look just like noise."""
+    _, c, n = scores.shape
+    # A trace of noise remains, so that trust still ranks the labels.
+    nearly_clean = uniform_channel(c, min(2 / n, 0.02))
+    clean = calibrate(scores, labels, fit.weights, nearly_clean, fit_channel=False)
+    # The more noise a fit claims, the more it has to prove.
+    claim = (1 - fit.channel.transition.diagonal().mean()) / (1 - 1 / c)
+    return clean if clean.loss < fit.loss + claim * np.log(n) else fit
 
 
 def _flag(doubt: np.ndarray) -> np.ndarray:

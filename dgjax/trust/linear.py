@@ -10,7 +10,7 @@ from dgjax.trust.minimise import minimise
 from dgjax.trust.space import Space
 
 # Prior variance of a logistic weight when rows have unit length: scikit-learn's C.
-_LOGISTIC_PRIOR = 4.0
+_LOGISTIC_PRIOR = 3.0
 _INTERCEPT_PRIOR = 4.0
 _MAX_SEPARATION = 0.95
 

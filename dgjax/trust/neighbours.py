@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-NUM_NEIGHBOURS = 30
 _POOL_SIZE = 1024  # candidates per query; smaller data sets are searched exactly
 _CELL_SIZE = 64
 _MAX_CELL_SIZE = 512
@@ -13,14 +12,13 @@ _MAX_CENTRES = 2048
 _BLOCK = 1024
 
 
-def neighbour_graph(points: np.ndarray, rng: np.random.Generator) -> sparse.csr_array:
-    """Links each of `points` `[n, d]` to its nearest others, never to itself.
+def neighbour_graph(points: np.ndarray, k: int, rng: np.random.Generator) -> sparse.csr_array:
+    """Links each of `points` `[n, d]` to its `k` < n nearest others, never to itself.
 
     Returns:
         Sparse weights `[n, n]`. Each row sums to 1, and the neighbour of rank r weighs 1 / (r + 5).
     """
     n = len(points)
-    k = min(NUM_NEIGHBOURS, n - 1)
     half_norms = 0.5 * np.einsum("nd,nd->n", points, points)
     nearest = np.empty((n, k), np.int32)
     for queries, pool in _search_pools(points, rng):

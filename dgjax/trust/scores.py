@@ -11,9 +11,10 @@ from dgjax.trust.linear import discriminant, logistic_logits, tuned_ridge
 from dgjax.trust.neighbours import neighbour_graph
 from dgjax.trust.space import Space
 
+_MAX_NEIGHBOURS = 30
 # Where calibration starts, in the order in which the scores are stacked.
 LABEL_WEIGHTS = np.array([0.2, 0.0, 0.3, 0.5])
-CLASS_WEIGHTS = np.array([0.7, 0.1, 0.4, 1.0, 1.0, -0.2, 0.0])
+CLASS_WEIGHTS = np.array([0.7, 0.1, 0.4, 1.0, 0.5, -0.2, 0.0])
 
 
 class Scorer:
@@ -23,7 +24,9 @@ class Scorer:
         self, space: Space, labels: Labels, num_classes: int, rng: np.random.Generator
     ) -> None:
         self.space, self.labels = space, labels
-        self.graph = neighbour_graph(space.points, rng)
+        # A neighbourhood should fit inside a class.
+        k = int(np.clip(len(labels.given) // (2 * num_classes), 3, _MAX_NEIGHBOURS))
+        self.graph = neighbour_graph(space.points, k, rng)
         self.one_hot = np.eye(num_classes, dtype=np.float32).take(labels.given, axis=1)
         self.prior = self.one_hot.mean(axis=1, keepdims=True)
         self.ridge = tuned_ridge(space, self.one_hot - self.prior)
@@ -72,7 +75,7 @@ class Scorer:
             # What the fold's other labels add to the model that saw none of them.
             len(prior) * self.ridge.subset(rows).held_out(surprise[:, rows]),
             # Where the model errs on the neighbours, it errs on the example.
-            _average(neighbours, surprise),
+            3 * _average(neighbours, surprise),
             _average(neighbours, logits),
             np.log(prior),
         ]
