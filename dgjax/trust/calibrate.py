@@ -73,7 +73,7 @@ def calibrate(
     best, loss = minimise(
         problem.objective,
         np.zeros(len(problem.scale)),
-        max_steps=_MAX_STEPS,
+        max_steps=_MAX_STEPS if fit_channel else _MAX_STEPS // 3,
         tolerance=5e-6 * len(labels.given),
     )
     fit, _ = problem.unpack(best)
