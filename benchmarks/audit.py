@@ -22,7 +22,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.preprocessing import normalize
 
-from dgjax.audit import audit_labels
+from dgjax import DualGraphClassifier, audit_labels, runtime
 from dgjax.noise import corrupt, transition_matrix
 
 Figures = dict[str, float]
@@ -92,11 +92,13 @@ def make_problem(row: Row, data: Mapping[str, np.ndarray], seed: int) -> Problem
 
 
 def run_dgjax(problem: Problem) -> Figures:
-    """Scores `audit_labels`."""
+    """Scores and times `audit_labels`, and scores `DualGraphClassifier`."""
     start = time.perf_counter()
     audit = audit_labels(problem.x, problem.given, seed=problem.seed)
     seconds = time.perf_counter() - start
+    classifier = DualGraphClassifier(random_state=problem.seed).fit(problem.x, problem.given)
     return {
+        "accuracy": 100 * classifier.score(problem.x_test, problem.y_test),
         "f1": 100 * f1_score(problem.wrong, audit.wrong),
         "auroc": 100 * roc_auc_score(problem.wrong, -audit.trust),
         "noise_rate": 100 * audit.noise_rate,
@@ -187,6 +189,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         data = {name: dict(np.load(getattr(args, name))) for name in {row.data for row in rows}}
     except OSError as error:
         parser.error(str(error))
+    runtime.tune_process()
     tools = ["dgjax"] if args.no_peer else list(TOOLS)
 
     print(f"Cells are {' / '.join(tools)}, in percent except for the seconds.\n")

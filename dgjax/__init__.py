@@ -1,0 +1,32 @@
+"""Learning from wrong labels, in JAX and Flax."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dgjax import graph
+    from dgjax.audit import Audit, audit_labels
+    from dgjax.classifier import DualGraphClassifier
+    from dgjax.model import Model
+
+__all__ = ["Audit", "DualGraphClassifier", "Model", "audit_labels", "graph"]
+
+_HOMES = {
+    "Audit": "dgjax.audit",
+    "audit_labels": "dgjax.audit",
+    "DualGraphClassifier": "dgjax.classifier",
+    "Model": "dgjax.model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `dgjax --help` and an audit never wait for JAX.
+    if name == "graph":
+        return importlib.import_module("dgjax.graph")
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'dgjax' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -6,11 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dgjax.errors import InputError
+from dgjax.scaling import standardise
 from dgjax.trust import Trust, infer_trust
-
-_QUARTILE_ROWS = 512
-_MAX_DEVIATIONS = 6.0
-_BLOCK_ENTRIES = 2**17
 
 
 class Audit(NamedTuple):
@@ -80,7 +77,7 @@ def audit_labels(features: ArrayLike, labels: ArrayLike, *, seed: int = 0) -> Au
     """
     table = _numeric_table(features)
     classes, given = _encode(labels, len(table))
-    trust = infer_trust(_standardise(table), given, len(classes), seed=seed)
+    trust = infer_trust(standardise(table), given, len(classes), seed=seed)
     return Audit.from_trust(trust, classes)
 
 
@@ -144,20 +141,3 @@ def _encode(labels: Any, num_rows: int) -> tuple[np.ndarray, np.ndarray]:
     if len(classes) < 2:
         raise InputError(f"an audit needs at least two classes, but every label is {classes[0]}")
     return classes, given
-
-
-def _standardise(table: np.ndarray) -> np.ndarray:
-    """Returns float32 columns of unit spread, in which a few huge values cannot drown the rest."""
-    n, d = table.shape
-    # Blocks keep the float64 that large offsets need without a float64 copy of the table.
-    size = max(_BLOCK_ENTRIES // d, 1)
-    blocks = [slice(start, start + size) for start in range(0, n, size)]
-    sample = np.sort(table[:: 1 + n // _QUARTILE_ROWS].astype(np.float64), axis=0)
-    low, median, high = sample[np.arange(1, 4) * len(sample) // 4]
-    spread = np.sqrt(sum(((table[rows] - median) ** 2).sum(axis=0) for rows in blocks) / n)
-    spread = np.where(high > low, np.minimum(spread, 3 * (high - low)), spread)
-    spread[spread == 0] = 1
-    standard = np.empty((n, d), np.float32)
-    for rows in blocks:
-        standard[rows] = ((table[rows] - median) / spread).clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)
-    return standard

@@ -1,34 +1,17 @@
-"""Turns stored rows into a network's inputs: scaling, and random views made on the device."""
+"""Random views of an example, made on the device."""
 
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from dgjax import parallel
 from dgjax.base import View
 
-_SAMPLE_VALUES = 2**24
-
-
-class Scaling(NamedTuple):
-    """The mean and spread of each feature or colour channel."""
-
-    mean: np.ndarray
-    spread: np.ndarray
-
-    @classmethod
-    def of(cls, inputs: np.ndarray) -> "Scaling":
-        """Measures all rows of a table, or evenly spaced images."""
-        stride = 1 if inputs.ndim == 2 else max(1, inputs.size // _SAMPLE_VALUES)
-        sample = np.asarray(inputs[::stride]).reshape(-1, inputs.shape[-1])
-        mean, spread = sample.mean(0, dtype=np.float64), sample.std(0, dtype=np.float64)
-        constant = spread <= 1e-7 * np.abs(mean)
-        return cls(mean.astype(np.float32), np.where(constant, 1, spread).astype(np.float32))
-
-    def apply(self, inputs: jax.Array) -> jax.Array:
-        return (inputs.astype(jnp.float32) - self.mean) / self.spread
+_FEATURE_NOISE = 0.8
+_REDUNDANT_COLUMNS = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +31,8 @@ class Augmentation:
         if kind == "plain" or (kind == "standard" and example.ndim == 1):
             return example
         if example.ndim == 1:
-            return example + 0.5 * jax.random.normal(key, example.shape)
+            spread = _FEATURE_NOISE * perturbation_strength(example.shape)
+            return example + spread * jax.random.normal(key, example.shape)
         # One draw for the whole view: each call to the generator costs compile time.
         draws = jax.random.uniform(key, (12,))
         mirrored = self.flip & (draws[0] < 0.5)
@@ -61,6 +45,24 @@ class Augmentation:
     def _offsets(self, draws: jax.Array, image: jax.Array) -> jax.Array:
         reach = np.round(self.shift * np.array(image.shape[:2]))
         return jnp.floor(draws * (2 * reach + 1)) - reach
+
+
+def perturbation_strength(input_shape: tuple[int, ...]) -> float:
+    """1 for images and wide tables, and less for narrow ones, whose columns all count."""
+    return 1.0 if len(input_shape) > 1 else min(1.0, input_shape[0] / _REDUNDANT_COLUMNS) ** 0.5
+
+
+def mixup(key: jax.Array, rows: int, most: jax.Array | float) -> Callable[[jax.Array], jax.Array]:
+    """A function that blends each row with up to `most` of the one before it, under `pmap`.
+
+    Call it on the inputs and on their targets.
+    """
+    shares = most * jax.vmap(jax.random.uniform)(parallel.row_keys(key, rows))
+
+    def blend(x: jax.Array) -> jax.Array:
+        return x + shares.reshape(-1, *[1] * (x.ndim - 1)) * (parallel.roll(x) - x)
+
+    return blend
 
 
 def _resample(

@@ -119,8 +119,8 @@ class Method(NamedTuple):
     predict: Callable[[Predictor, jax.Array], jax.Array]  # inputs [b, ...] -> log p [b, c]
     uses_trusted: bool = False
     few_shot: FewShot | None = None
-    # The rows that the method has judged, and a `dgjax.trust.Trust` for them.
-    audit: Callable[[State, Reader], tuple[np.ndarray, Any]] | None = None
+    # The method's verdict on the given labels of these rows, as a `dgjax.trust.Trust`.
+    audit: Callable[[State, Reader, np.ndarray], Any] | None = None
 
 
 def default_ways(num_classes: int) -> int:

@@ -1,6 +1,7 @@
 """The `dgjax` command. It imports JAX only once the arguments are known to be sound."""
 
 import argparse
+import logging
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ _OVERRIDE = "--config."
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command, and returns its exit status."""
     arguments, rest = _parser().parse_known_args(argv)
+    _show_messages()
     try:
         overrides = _overrides(rest)
         from dgjax.runner.command import train
@@ -24,6 +26,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("dgjax: interrupted.", file=sys.stderr)
         return 130
+
+
+def _show_messages() -> None:
+    """Prints what dgjax logs, such as skipped files, and leaves other libraries' logs alone."""
+    logger = logging.getLogger("dgjax")
+    logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logger.setLevel(logging.INFO)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -7,6 +7,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from absl import flags
 from flax import traverse_util
 from ml_collections import ConfigDict, config_dict
@@ -28,7 +29,7 @@ def default_config() -> ConfigDict:
     unset = config_dict.placeholder
     return ConfigDict(
         {
-            "method": "dualgraph_paper",
+            "method": "dualgraph",
             "seed": 0,
             "steps": 2000,
             "batch_size": 128,
@@ -80,6 +81,8 @@ def configure(settings: Mapping[str, Any]) -> ConfigDict:
         if isinstance(group, ConfigDict):
             raise InputError(f"{key} is a group of keys: {', '.join(group)}.")
         kind = parent.get_type(name)
+        # Grids of parameters often hold NumPy's numbers, which JSON cannot.
+        value = value.item() if isinstance(value, np.generic) else value
         try:
             parse = _PARSERS[kind].parse if isinstance(value, str) and kind is not str else None
             parent[name] = parse(value) if parse else value

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from dgjax.augment import Scaling
+from dgjax.scaling import Scaling
 
 _MOST_ROWS = 256
 _MOST_VALUES = 2**19

@@ -14,12 +14,12 @@ from flax import traverse_util
 from ml_collections import ConfigDict
 
 from dgjax import files
-from dgjax.augment import Scaling
 from dgjax.base import Predictor, Task
 from dgjax.config import build_method, configure, essentials
 from dgjax.errors import InputError
 from dgjax.inference import RowMapper
 from dgjax.nets import ENCODERS
+from dgjax.scaling import Scaling
 
 FORMAT_VERSION = 1
 _DESCRIPTION, _ARRAYS = "model.json", "arrays.safetensors"
@@ -57,6 +57,11 @@ class Model:
             )
         return self._mapper.map(self._predict, self.predictor, inputs)
 
+    def settings(self) -> dict[str, Any]:
+        """The config's keys that made the model, less those that say where its data lay."""
+        kept = essentials(self.config).items()
+        return {key: value for key, value in kept if not key.startswith(("data.", "noise."))}
+
     def save(self, folder: str | os.PathLike) -> None:
         """Writes the folder. It may replace another model's, but never one with other files."""
         folder = Path(folder)
@@ -68,7 +73,7 @@ class Model:
             "format_version": FORMAT_VERSION,
             "classes": self.classes,
             "task": self.task._asdict(),
-            "config": essentials(self.config),
+            "config": self.settings(),
             "own_encoder": self.encoder is not None or self.config.encoder.name not in ENCODERS,
             "notes": self.notes,
         }

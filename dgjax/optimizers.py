@@ -35,9 +35,30 @@ def _matrices(params: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf.ndim > 1, params)
 
 
+def _muon(rate: optax.Schedule, decay: float) -> optax.GradientTransformation:
+    def kernels(params: Any) -> Any:
+        def axes(leaf: jax.Array) -> optax.contrib.MuonDimensionNumbers | None:
+            if leaf.ndim <= 2:
+                return None
+            return optax.contrib.MuonDimensionNumbers(tuple(range(leaf.ndim - 1)), leaf.ndim - 1)
+
+        return jax.tree.map(axes, params)
+
+    # Updates as large as Adam's let one learning rate serve both.
+    return optax.contrib.muon(
+        rate,
+        ns_steps=3,
+        beta=0.9,
+        weight_decay=decay,
+        muon_weight_dimension_numbers=kernels,
+        consistent_rms=0.2,
+    )
+
+
 OPTIMIZERS: dict[str, Callable[[optax.Schedule, float], optax.GradientTransformation]] = {
     "adam": lambda rate, decay: optax.chain(optax.add_decayed_weights(decay), optax.adam(rate)),
     "adamw": lambda rate, decay: optax.adamw(rate, weight_decay=decay, mask=_matrices),
+    "muon": _muon,
     "sgd": lambda rate, decay: optax.chain(
         optax.add_decayed_weights(decay), optax.sgd(rate, momentum=0.9, nesterov=True)
     ),
@@ -49,6 +70,7 @@ class Optimizer:
     """An optimiser that is not yet tied to a number of steps. The defaults are the paper's.
 
     `adam` and `sgd` add `weight_decay` times the weights to the gradient; `adamw` decouples it.
+    `muon` orthogonalises the updates of convolution kernels, and gives other weights to Adam.
     """
 
     name: str = "adam"

@@ -18,6 +18,13 @@ def gather(tree: Any) -> Any:
     return jax.lax.all_gather(tree, AXIS, tiled=True)
 
 
+def roll(x: jax.Array) -> jax.Array:
+    """Each row's predecessor in the global batch, which wraps round."""
+    size = jax.lax.axis_size(AXIS)
+    onward = [(device, (device + 1) % size) for device in range(size)]
+    return jnp.concatenate([jax.lax.ppermute(x[-1:], AXIS, onward), x[:-1]])
+
+
 def row_numbers(rows: int, axis_name: str | None = AXIS) -> jax.Array:
     """Where this device's `rows` rows stand in the global batch."""
     start = 0 if axis_name is None else jax.lax.axis_index(axis_name) * rows

@@ -12,20 +12,29 @@ _PAPER = {"encoder.name": "resnet12", "steps": 100_000}
 _CIFAR10 = _PAPER | {"data.source": "tfds:cifar10", "batch_size": 64}
 _CIFAR100 = _PAPER | {"data.source": "tfds:cifar100", "batch_size": 40}
 
-_SHORT_RUN = {
+# For runs of minutes, and the classifier's defaults.
+FEATURE_RECIPE: dict[str, Any] = {
+    "encoder.name": "mlp",
     "optimizer.name": "adamw",
     "optimizer.learning_rate": 3e-3,
     "optimizer.weight_decay": 0.05,
     "optimizer.schedule": "cosine",
 }
-_DIGITS = _SHORT_RUN | {
-    "data.source": "digits",
+IMAGE_RECIPE: dict[str, Any] = {
     "encoder.name": "cnn",
+    "optimizer.name": "muon",
+    "optimizer.learning_rate": 0.012,
+    "optimizer.weight_decay": 0.1,
+    "optimizer.schedule": "cosine",
+}
+_DIGITS = IMAGE_RECIPE | {
+    "data.source": "digits",
     "encoder.width": 16,
     "augment.flip": False,
-    "steps": 1000,
+    "steps": 800,
     "batch_size": 64,
 }
+_CIFAR10_CPU = IMAGE_RECIPE | {"data.source": "tfds:cifar10", "encoder.width": 24, "steps": 7500}
 
 
 def _noise(kind: str, percent: int) -> dict[str, Any]:
@@ -37,6 +46,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     **{f"c10_sym{rate}": _CIFAR10 | _noise("symmetric", rate) for rate in (20, 50, 80)},
     **{f"c10_asym{rate}": _CIFAR10 | _noise("asymmetric", rate) for rate in (10, 20, 30, 40, 50)},
     **{f"c100_sym{rate}": _CIFAR100 | _noise("symmetric", rate) for rate in (20, 50, 80)},
+    "cpu/c10_sym80": _CIFAR10_CPU | _noise("symmetric", 80),
 }
 
 

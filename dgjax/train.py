@@ -1,6 +1,7 @@
 """The one trainer. It runs any `Method`, on all local devices."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -8,10 +9,12 @@ import jax
 import numpy as np
 
 from dgjax import parallel
-from dgjax.augment import Augmentation, Scaling
+from dgjax.augment import Augmentation
 from dgjax.base import Batch, Method, Metrics, Predictor, State, Stream
 from dgjax.data.batches import Feed, Rows, batches
 from dgjax.data.reader import ArrayReader
+from dgjax.errors import InputError
+from dgjax.scaling import Scaling
 
 _INIT, _ENTER, _STEP, _EXPORT = range(4)
 
@@ -22,6 +25,16 @@ class Progress(NamedTuple):
     done: int
     state: State
     metrics: Metrics
+
+
+def finite_metrics(progress: Progress) -> dict[str, float]:
+    """Waits for a step's metrics, and refuses to go on from a loss that is not finite."""
+    metrics = {name: float(value) for name, value in progress.metrics.items()}
+    if not math.isfinite(loss := metrics["loss"]):
+        raise InputError(
+            f"The loss is {loss} at step {progress.done}; lower optimizer.learning_rate."
+        )
+    return metrics
 
 
 class Trainer:

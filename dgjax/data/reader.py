@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from dgjax.augment import Scaling
 from dgjax.base import Task
 from dgjax.inference import RowMapper
+from dgjax.scaling import Scaling
 
 _NO_ROWS = np.zeros(0, np.int32)
 

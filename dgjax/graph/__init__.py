@@ -1,5 +1,6 @@
 """DualGraph's layers: a pure function per equation, and thin Flax modules over them."""
 
+from dgjax.graph.cosine import CosineGraph, unit_length
 from dgjax.graph.equations import (
     class_means,
     distribution_distance,
@@ -25,6 +26,7 @@ from dgjax.graph.networks import DistributionNodeNetwork, EdgeNetwork, InstanceN
 from dgjax.graph.pairs import Pairs
 
 __all__ = [
+    "CosineGraph",
     "DistributionNodeNetwork",
     "DualGraph",
     "EdgeNetwork",
@@ -53,6 +55,7 @@ __all__ = [
     "normalise_rows",
     "store_support",
     "tally",
+    "unit_length",
     "vote",
     "weighted_loss",
 ]

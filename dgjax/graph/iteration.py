@@ -20,12 +20,16 @@ class Steps(NamedTuple):
     distance: DistanceFn = equations.instance_distance
     # Turns edges to the support, [..., p, s], into a distribution feature.
     describe: Callable[[Array], Array] = lambda edges: edges
+    # From the embeddings of receivers and senders to the first instance nodes, and any edges
+    # [..., receivers, senders] that Eq. 4 should start from.
+    begin: Callable[[Array, Array], tuple[Array, Array | None]] = lambda nodes, _: (nodes, None)
 
 
 class Support(NamedTuple):
-    """All that a query needs from a graph's support: its labels, and its nodes at k = 0..K."""
+    """All that a query needs from a graph's support, with its nodes at k = 0..K."""
 
     labels: Array
+    embeddings: Array
     instance_nodes: tuple[Array, ...]
     distribution_nodes: tuple[Array, ...]
 
@@ -59,7 +63,7 @@ def iterate(
 def store_support(steps: Steps, nodes: Array, support_labels: Array) -> Support:
     """Computes the support side once, from the support's nodes [..., s, m]."""
     graphs = iterate(steps, nodes, support_labels)
-    return Support(support_labels, graphs.instance_nodes, graphs.distribution_nodes)
+    return Support(support_labels, nodes, graphs.instance_nodes, graphs.distribution_nodes)
 
 
 def iterate_queries(steps: Steps, queries: Array, support: Support) -> Graphs:
@@ -96,8 +100,9 @@ def _iterate(
             support=stored.distribution_nodes[k] if stored else None,
         )
 
+    nodes, first_edges = steps.begin(nodes, stored.embeddings if stored else nodes)
     instances, distributions = [nodes], [steps.describe(distribution)]
-    similarities = [instance_edges(0, None)]
+    similarities = [instance_edges(0, first_edges)]
     agreements = [distribution_edges(0, None)] if steps.instance_node_fns else []
     for k in range(1, len(steps.instance_node_fns) + 1):
         similarities.append(instance_edges(k, similarities[-1]))

@@ -6,6 +6,7 @@ import flax.linen as nn
 
 from dgjax.base import Method, Task
 from dgjax.methods.cross_entropy import CrossEntropy
+from dgjax.methods.dualgraph import DualGraph
 from dgjax.methods.dualgraph_paper import DualGraphPaper
 from dgjax.optimizers import Optimizer
 
@@ -19,6 +20,7 @@ class Options(Protocol):
 
 
 METHODS: dict[str, type[Options]] = {
+    "dualgraph": DualGraph,
     "dualgraph_paper": DualGraphPaper,
     "cross_entropy": CrossEntropy,
 }

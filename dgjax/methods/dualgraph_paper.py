@@ -159,6 +159,7 @@ class DualGraphPaper:
         def predict(predictor: Predictor, inputs: jax.Array) -> jax.Array:
             support = graph.Support(
                 predictor["labels"],
+                predictor["instance_nodes"][0],
                 tuple(predictor["instance_nodes"]),
                 tuple(predictor["distribution_nodes"]),
             )

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from flax.typing import Dtype
 
+from dgjax import parallel
 from dgjax.errors import InputError
 
 
@@ -34,6 +35,33 @@ def patches(x: jax.Array, size: int, stride: int) -> jax.Array:
         for j in range(size)
     ]
     return jnp.concatenate(windows, axis=-1)
+
+
+class WhitenedDense(nn.Module):
+    """A dense layer on whitened patches.
+
+    Neighbouring pixels are so alike that brightness would drown the edges, and learning would
+    start slowly. The covariance is a running mean, like batch norm's statistics.
+    """
+
+    features: int
+    dtype: Dtype = jnp.float32
+    axis_name: str | None = None
+
+    @nn.compact
+    def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
+        size = x.shape[-1]
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (size, self.features))
+        moments = self.variable("batch_stats", "moments", jnp.zeros, (size, size))
+        if train and not self.is_initializing():
+            sample = jax.lax.stop_gradient(x[:, ::2, ::2]).reshape(-1, size).astype(jnp.float32)
+            batch = parallel.mean(sample.T @ sample / len(sample), self.axis_name)
+            moments.value += 0.05 * (batch - moments.value)
+        # The ridge keeps the faintest directions, which are mostly noise, from being blown up.
+        ridge = 0.02 * jnp.trace(moments.value) / size + 1e-8
+        values, axes = jnp.linalg.eigh(moments.value)
+        whitening = axes * jax.lax.rsqrt(jnp.abs(values) / ridge + 1) @ axes.T
+        return x.astype(self.dtype) @ (whitening @ kernel).astype(self.dtype)
 
 
 class _ImageEncoder(nn.Module):
@@ -74,7 +102,7 @@ class ResNet12(_ImageEncoder):
 
 
 class SmallCNN(_ImageEncoder):
-    """Five convolutions, made for a CPU: a stem of `width` channels, rising to 4 * `width`.
+    """Five convolutions, made for a CPU: a whitened stem of `width` channels, and then wider.
 
     The stem halves images that are at least 24 pixels a side.
     """
@@ -85,7 +113,7 @@ class SmallCNN(_ImageEncoder):
     def __call__(self, x: jax.Array, *, train: bool = False) -> jax.Array:
         conv, norm = self.layers(x, train)
         x = patches(x, 4, 2) if min(x.shape[1:3]) >= 24 else patches(x, 3, 1)
-        x = nn.relu(norm()(nn.Dense(self.width, use_bias=False, dtype=self.dtype)(x)))
+        x = nn.relu(norm()(WhitenedDense(self.width, self.dtype, self.axis_name)(x, train=train)))
         for features in (2 * self.width, 4 * self.width):
             x = nn.relu(norm()(max_pool(conv(features)(x))))
             x += nn.relu(norm()(conv(features)(x)))

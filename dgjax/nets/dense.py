@@ -16,7 +16,7 @@ class Flatten(nn.Module):
 class MLP(nn.Module):
     """One hidden layer of ReLUs over the flattened input."""
 
-    width: int = 256
+    width: int = 512
     dtype: Dtype = jnp.float32
 
     @nn.compact

@@ -1,7 +1,6 @@
 """Runs one config in one workdir: trains or resumes, logs, scores and writes the results."""
 
 import contextlib
-import math
 import time
 from pathlib import Path
 from typing import Any
@@ -18,11 +17,12 @@ from dgjax.checkpoint import Checkpoint, Checkpoints
 from dgjax.config import build_method
 from dgjax.errors import InputError
 from dgjax.model import Model
+from dgjax.runner import doubts
 from dgjax.runner import workdir as workdirs
 from dgjax.runner.history import History
 from dgjax.runner.problem import Problem, prepare
 from dgjax.runner.stopping import Stopped, StopRequest
-from dgjax.train import Trainer
+from dgjax.train import Trainer, finite_metrics
 
 _LOGS_PER_RUN = 200
 _CHECKPOINTS_PER_RUN = 5
@@ -77,19 +77,16 @@ class _Experiment:
         evaluations = _spread(self._affordable_evaluations(), steps) - {steps}
         seconds, resumed, saved = start.notes["train_seconds"], time.monotonic(), time.monotonic()
         with tqdm(total=steps, initial=start.done, unit="step", mininterval=1) as bar:
-            for done, state, metrics in self.trainer.run(start.state, start.done):
+            for progress in self.trainer.run(start.state, start.done):
+                done, state = progress.done, progress.state
                 bar.update()
                 stopping = bool(stop) and done < steps
                 overdue = time.monotonic() - saved > _MOST_UNSAVED_SECONDS
                 saving = done in saves or stopping or overdue
                 if not (saving or done in logs or done in evaluations):
                     continue
-                row = {name: float(value) for name, value in metrics.items()}
+                row = finite_metrics(progress)
                 seconds += time.monotonic() - resumed
-                if not math.isfinite(row["loss"]):
-                    raise InputError(
-                        f"The loss is {row['loss']} at step {done}; lower optimizer.learning_rate."
-                    )
                 if done in evaluations:
                     row |= self._accuracies(self._log_probs(self.trainer.export(state)))
                 if done in logs or done in evaluations:
@@ -123,6 +120,12 @@ class _Experiment:
             scores |= evaluate.episodic_scores(
                 self.method, predictor, mapper, problem.test, log_probs["test"]
             )
+        if self.method.audit:
+            # A short trial judges only as many labels as it has trained on.
+            count = min(self.task.steps * self.task.batch_size, self.task.num_examples)
+            rows = np.sort(np.random.default_rng(0).permutation(self.task.num_examples)[:count])
+            trust = self.method.audit(end.state, problem.reader, rows)
+            scores |= doubts.report(self.workdir / "issues.csv", problem, rows, trust)
         model = Model(self.config, self.task, problem.classes, mapper.scaling, predictor)
         model.save(self.workdir / "model")
         result = {

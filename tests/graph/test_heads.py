@@ -16,6 +16,7 @@ NODES = np.random.default_rng(0).normal(size=(len(LABELS), 5)).astype(np.float32
 HEADS = [
     pytest.param(graph.DualGraph(2), id="paper"),
     pytest.param(graph.DualGraph(2, by_class=True), id="by_class"),
+    pytest.param(graph.CosineGraph(2, width=4), id="cosine"),
 ]
 
 
@@ -81,8 +82,15 @@ def test_a_stored_support_gives_the_whole_graphs_logits_whatever_the_other_queri
     assert_allclose(apply(head, NODES[: SUPPORT + 1], SHOWN).logits, expected[:1], atol=1e-4)
 
 
-def test_by_class_fits_any_order_and_size_of_support():
-    head = graph.DualGraph(2, by_class=True)
+def test_the_cosine_graph_starts_as_a_cosine_classifier():
+    output, _ = jax.jit(graph.CosineGraph().init_with_output)(jax.random.key(0), NODES, SHOWN)
+    unit = NODES / np.linalg.norm(NODES, axis=1, keepdims=True)
+    votes = np.exp(8 * unit[SUPPORT:] @ unit[:SUPPORT].T) @ SHOWN
+    assert_allclose(np.exp(output.logits), votes / votes.sum(1, keepdims=True), atol=1e-5)
+
+
+@pytest.mark.parametrize("head", HEADS[1:])
+def test_these_heads_fit_any_order_and_size_of_support(head):
     order = np.array([3, 5, 0, 2, 1, 4])
     shuffled = apply(head, np.vstack([NODES[order], NODES[SUPPORT:]]), SHOWN[order])
     assert_allclose(shuffled.logits, apply(head, NODES, SHOWN).logits, atol=1e-5)

@@ -1,0 +1,181 @@
+"""A scikit-learn classifier over the trainer."""
+
+import os
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import flax.linen as nn
+import numpy as np
+from ml_collections import ConfigDict
+from numpy.typing import ArrayLike
+from scipy.special import log_softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+from tqdm import tqdm
+
+from dgjax.audit import Audit
+from dgjax.augment import Augmentation
+from dgjax.config import build_method, configure
+from dgjax.data.reader import ArrayReader
+from dgjax.errors import InputError
+from dgjax.model import Model
+from dgjax.presets import FEATURE_RECIPE, IMAGE_RECIPE
+from dgjax.train import Trainer, finite_metrics
+
+_EPOCHS = 25
+_FEWEST_STEPS = 500
+_STORED_DTYPES = (np.float32, np.uint8)
+
+
+class DualGraphClassifier(ClassifierMixin, BaseEstimator):
+    """Learns from labels that may be wrong, on features [n, d] or images [n, h, w, channels].
+
+    Args:
+      method: Any name in `dgjax.methods.METHODS`.
+      encoder: `cnn`, `resnet12`, `mlp`, `linear` or a Flax module. `auto` is `cnn` for images and
+        `mlp` for features.
+      steps: Training steps; by default 25 epochs, and at least 500 steps.
+      batch_size: Rows per step.
+      settings: Any other config keys, such as `{"augment.flip": True}`.
+      random_state: The seed. The same seed gives the same model.
+      verbose: Show a progress bar.
+
+    Attributes:
+      classes_: The sorted labels, in the order of `predict_proba`'s columns.
+      audit_: A `dgjax.Audit` of the training labels, or None if the method makes none.
+      model_: The trained `dgjax.Model`.
+    """
+
+    def __init__(
+        self,
+        method: str = "dualgraph",
+        encoder: str | nn.Module = "auto",
+        *,
+        steps: int | None = None,
+        batch_size: int = 128,
+        settings: Mapping[str, Any] | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.method = method
+        self.encoder = encoder
+        self.steps = steps
+        self.batch_size = batch_size
+        self.settings = settings
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, *, trusted: ArrayLike | None = None
+    ) -> "DualGraphClassifier":
+        """Trains a new model. `trusted` marks, as bool [n], the labels known to be right."""
+        inputs, given = validate_data(self, X, y, allow_nd=True, dtype=_STORED_DTYPES)
+        check_classification_targets(given)
+        classes, labels = np.unique(given, return_inverse=True)
+        if len(classes) < 2:
+            raise InputError(
+                f"Training needs two classes or more, but got one class: {classes[0]}."
+            )
+        known = np.zeros(len(labels), bool) if trusted is None else np.asarray(trusted)
+        if known.shape != labels.shape or known.dtype != bool:
+            raise InputError(f"trusted must be {len(labels)} booleans, one for each row.")
+        reader = ArrayReader(_with_channels(inputs), labels, np.flatnonzero(known), labels[known])
+        config = self._config(reader.inputs)
+        task = reader.task(len(classes), config.steps, config.batch_size)
+        module = None if isinstance(self.encoder, str) else self.encoder
+        method = build_method(config, task, module)
+        trainer = Trainer(method, reader, Augmentation(**config.augment), config.seed)
+        with tqdm(total=config.steps, unit="step", disable=not self.verbose) as bar:
+            for last in trainer.run(trainer.init()):  # noqa: B007
+                bar.update()
+        finite_metrics(last)
+        predictor = trainer.export(last.state)
+        self.classes_ = classes
+        self.model_ = Model(
+            config, task, classes.tolist(), reader.mapper.scaling, predictor, module
+        )
+        self.audit_: Audit | None = None
+        if method.audit:
+            trust = method.audit(last.state, reader, np.arange(len(labels)))
+            self.audit_ = Audit.from_trust(trust, classes)
+        return self
+
+    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
+        """The log-probability of each true class, [n, c]."""
+        check_is_fitted(self)
+        inputs = validate_data(self, X, reset=False, allow_nd=True, dtype=_STORED_DTYPES)
+        return log_softmax(self.model_.log_probs(_with_channels(inputs)).astype(float), axis=1)
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """The probability of each true class, [n, c]."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The likeliest class of each row, [n]."""
+        likeliest = self.predict_log_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def save(self, folder: str | os.PathLike) -> None:
+        """Writes the fitted classifier and its audit, as JSON and safetensors."""
+        check_is_fitted(self)
+        names = getattr(self, "feature_names_in_", None)
+        notes = {"feature_names": None if names is None else names.tolist()}
+        arrays = {}
+        if self.audit_:
+            arrays = self.audit_._asdict()
+            arrays["suggested"] = np.searchsorted(arrays.pop("classes"), arrays["suggested"])
+        self.model_.notes, self.model_.extras = notes, arrays
+        self.model_.save(folder)
+
+    @classmethod
+    def load(
+        cls, folder: str | os.PathLike, *, encoder: nn.Module | None = None
+    ) -> "DualGraphClassifier":
+        """Reads what `save` or a run wrote. Pass `encoder` if it was a module of your own."""
+        model = Model.load(folder, encoder=encoder)
+        config, settings = model.config, model.settings()
+        for key in ("method", "encoder.name", "steps", "batch_size", "seed"):
+            del settings[key]
+        loaded = cls(
+            config.method,
+            encoder or config.encoder.name,
+            steps=config.steps,
+            batch_size=config.batch_size,
+            settings=settings,
+            random_state=config.seed,
+        )
+        loaded.model_, loaded.classes_, loaded.audit_ = model, np.array(model.classes), None
+        loaded.n_features_in_ = model.task.input_shape[0]
+        if names := model.notes.get("feature_names"):
+            loaded.feature_names_in_ = np.array(names, object)
+        if arrays := model.extras:
+            named = {
+                "classes": loaded.classes_,
+                "suggested": loaded.classes_[arrays["suggested"]],
+                "noise_rate": arrays["noise_rate"].item(),
+            }
+            loaded.audit_ = Audit(**arrays | named)
+        return loaded
+
+    def _config(self, inputs: np.ndarray) -> ConfigDict:
+        recipe = FEATURE_RECIPE if inputs.ndim == 2 else IMAGE_RECIPE
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
+        steps = self.steps
+        if steps is None:
+            steps = max(_FEWEST_STEPS, _EPOCHS * len(inputs) // max(self.batch_size, 1))
+        own = {"method": self.method, "steps": steps, "batch_size": self.batch_size, "seed": seed}
+        if isinstance(self.encoder, str) and self.encoder != "auto":
+            own["encoder.name"] = self.encoder
+        # A mirror would turn some classes, such as digits and letters, into others.
+        return configure(recipe | {"augment.flip": False} | own | dict(self.settings or {}))
+
+
+def _with_channels(inputs: np.ndarray) -> np.ndarray:
+    if inputs.ndim > 4:
+        raise InputError(f"X must be [n, d] or [n, h, w, channels], not of shape {inputs.shape}.")
+    return inputs[..., None] if inputs.ndim == 3 else inputs

@@ -1,0 +1,195 @@
+"""The default method: the dual graph, with targets, weights and support from the trust graph."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from dgjax import graph, losses, parallel
+from dgjax.augment import mixup, perturbation_strength
+from dgjax.base import Batch, Method, Metrics, Phase, Predictor, Reader, Stream, Task
+from dgjax.learner import Learner, LearnerState
+from dgjax.nets.prototypes import PrototypeNetwork, PrototypeOutput
+from dgjax.optimizers import Optimizer
+from dgjax.trust import Trust, infer_trust
+
+_WARM_UP = 0.2
+_SETTLING = 0.05
+_FIRST_SHARE, _LAST_SHARE = 0.3, 0.9
+_SHARPNESS = 3
+_CENTRE_RATE = 0.01
+
+
+class _State(NamedTuple):
+    learner: LearnerState
+    centres: jax.Array  # [c, m] running class means, weighted by the posterior
+    posterior: jax.Array  # [n, c]
+    transition: jax.Array  # [c, c]
+    verified: jax.Array  # bool [n]
+
+
+@dataclasses.dataclass(frozen=True)
+class DualGraph:
+    """See `docs/dualgraph.md`.
+
+    Attributes:
+      iterations: K.
+      width: Of the graphs' nodes.
+      distribution_weight: lambda_D of Eq. 14.
+      reweight: Weight each posterior (Eq. 2) by its confidence.
+      trust_graph: Without it, the targets stay the given labels.
+      contrastive_weight: Of the loss that pairs an image's two views.
+      mixup: The largest share of another example in a strong view.
+      schedule: Takes the place of `optimizer.schedule`, unless it is empty. The paper's step decay
+        leaves no learning rate for the time after the warm-up.
+    """
+
+    iterations: int = 2
+    width: int = 16
+    distribution_weight: float = 0.1
+    reweight: bool = True
+    trust_graph: bool = True
+    contrastive_weight: float = 0.5
+    mixup: float = 0.5
+    schedule: str = "cosine"
+
+    def build(self, task: Task, encoder: nn.Module, optimizer: Optimizer) -> Method:
+        optimizer = dataclasses.replace(optimizer, schedule=self.schedule or optimizer.schedule)
+        return _DualGraph(self, task, encoder, optimizer).method()
+
+
+class _DualGraph:
+    def __init__(
+        self, options: DualGraph, task: Task, encoder: nn.Module, optimizer: Optimizer
+    ) -> None:
+        self.options, self.task = options, task
+        dtype = getattr(encoder, "dtype", None) or jnp.float32
+        head = graph.CosineGraph(options.iterations, options.width, dtype)
+        self.network = PrototypeNetwork(encoder, head, task.num_classes)
+        self.learner = Learner(self.network, optimizer.build(task.steps))
+        self.on_images = len(task.input_shape) > 1
+        # A refresh is a pass over all the data, which a run shorter than an epoch must not pay for.
+        epochs = task.steps // task.steps_per_epoch if options.trust_graph else 0
+        # Features need one: no embedding learned from the same wrong labels judges them better.
+        self.refreshes = min(epochs, round(2 * math.sqrt(epochs)) if self.on_images else 1)
+        warm_up = int(_WARM_UP * task.steps) if self.on_images else 0
+        self.warm_up = warm_up if self.refreshes else task.steps
+
+    def method(self) -> Method:
+        streams = {"train": Stream(self.task.batch_size, views=("standard", "strong"))}
+        ends = np.linspace(self.warm_up, self.task.steps, self.refreshes + 1).astype(int)
+        phases = (
+            Phase(self.warm_up, streams, self.step),
+            *(Phase(int(steps), streams, self.step, self.refresh) for steps in np.diff(ends)),
+        )
+        uses_trusted = self.task.num_trusted > 0
+        return Method(self.init, phases, self.export, self.predict, uses_trusted, audit=self.audit)
+
+    def init(self, key: jax.Array, reader: Reader) -> _State:
+        learner = self.learner.init(key, np.zeros((1, *self.task.input_shape), np.float32))
+        labels, verified = _best_labels(reader)
+        identity = np.eye(self.task.num_classes, dtype=np.float32)
+        centres = np.zeros_like(learner.params["offsets"])
+        return _State(learner, *map(jnp.asarray, (centres, identity[labels], identity, verified)))
+
+    def refresh(self, key: jax.Array, state: _State, reader: Reader) -> _State:
+        trust = self.audit(state, reader, np.arange(self.task.num_examples))
+        return state._replace(
+            posterior=jnp.asarray(trust.posterior),
+            transition=jnp.asarray(trust.transition.astype(np.float32)),
+        )
+
+    def audit(self, state: _State, reader: Reader, rows: np.ndarray) -> Trust:
+        labels, verified = (each[rows] for each in _best_labels(reader))
+        embeddings = reader.map(self.embed, state.learner.variables, rows)
+        trust = infer_trust(embeddings, labels, self.task.num_classes, verified=verified)
+        # The trust graph saw a trusted row's true label, but the verdict is on the given one.
+        overruled = labels != reader.labels[rows]
+        unverified_share = 1 - verified.mean()
+        return trust._replace(
+            trust=trust.trust * ~overruled,
+            wrong=trust.wrong | overruled,
+            noise_rate=float(trust.noise_rate * unverified_share + overruled.mean()),
+        )
+
+    def embed(self, variables: Any, inputs: jax.Array) -> Any:
+        """What the trust graph reads."""
+        return self.network.apply(variables, inputs, method="embed") if self.on_images else inputs
+
+    def step(
+        self, key: jax.Array, state: _State, batches: Mapping[str, Batch], count: jax.Array
+    ) -> tuple[_State, Metrics]:
+        batch, options = batches["train"], self.options
+        rows, (mix_key, key) = len(batch.labels), jax.random.split(key)
+        # At the end there are only ordinary views, so that batch norm settles on what it will meet.
+        perturbing = count < (1 - _SETTLING) * self.task.steps
+        most = options.mixup * perturbation_strength(self.task.input_shape) * perturbing
+        blend = mixup(mix_key, rows, most)
+        views = [blend(jnp.where(perturbing, batch.views[1], batch.views[0]))]
+        if self.on_images:
+            views.insert(0, batch.views[0])
+        posterior = state.posterior[batch.index]
+
+        def loss_fn(output: PrototypeOutput) -> tuple[jax.Array, Metrics]:
+            log_probs = output.votes.logits[:rows]
+            masses = self._target_masses(state, batch, log_probs, count)
+            masses = jnp.concatenate([masses, blend(masses)][-len(views) :])
+            loss = output.votes.loss(
+                graph.normalise_rows(masses),
+                masses.sum(-1),
+                distribution_weight=options.distribution_weight,
+                axis_name=parallel.AXIS,
+            ) / len(output.votes.instance_logits)
+            if self.on_images:
+                twins = losses.contrastive(*jnp.split(output.projections, 2))
+                loss += options.contrastive_weight * perturbing * twins.mean()
+            return loss, {
+                "train_accuracy": (log_probs.argmax(-1) == batch.labels).mean(),
+                "class_sums": posterior.T @ graph.unit_length(output.nodes[:rows]),
+            }
+
+        inputs = jnp.concatenate(views)
+        learner, metrics = self.learner.update(key, state.learner, loss_fn, inputs, state.centres)
+        sums = parallel.mean(metrics.pop("class_sums") / rows)
+        centres = state.centres + _CENTRE_RATE * (sums - state.centres)
+        return state._replace(learner=learner, centres=centres), metrics
+
+    def _target_masses(
+        self, state: _State, batch: Batch, log_probs: jax.Array, count: jax.Array
+    ) -> jax.Array:
+        """Targets [b, c] whose sums are the examples' weights.
+
+        For features they are the trust graph's posterior. For images, whose embeddings start weak,
+        one part keeps the given label in the loss, through the transition matrix, so that early
+        mistakes can still be undone; the other, growing part is the sharpened posterior.
+        """
+        posterior = state.posterior[batch.index]
+        weight = posterior.max(-1, keepdims=True) if self.options.reweight else 1
+        if not self.on_images:
+            return weight * posterior
+        verified = state.verified[batch.index, None]
+        likelihood = jnp.where(verified, posterior, state.transition.T[batch.labels])
+        own = losses.class_posterior(log_probs, likelihood)
+        progress = (count - self.warm_up) / max(self.task.steps - self.warm_up, 1)
+        share = jnp.where(progress < 0, 0, _FIRST_SHARE + (_LAST_SHARE - _FIRST_SHARE) * progress)
+        sharpened = jax.nn.softmax(_SHARPNESS * jnp.log(posterior + 1e-20))
+        return (1 - share) * own + share * weight * sharpened
+
+    def export(self, key: jax.Array, state: _State, reader: Reader) -> Predictor:
+        return {"network": state.learner.variables, "centres": state.centres}
+
+    def predict(self, predictor: Predictor, inputs: jax.Array) -> jax.Array:
+        output: Any = self.network.apply(predictor["network"], inputs, predictor["centres"])
+        return output.votes.logits
+
+
+def _best_labels(reader: Reader) -> tuple[np.ndarray, np.ndarray]:
+    """The given labels with the trusted ones in their place, and which rows are trusted."""
+    labels, verified = reader.labels.copy(), np.zeros(len(reader.labels), bool)
+    labels[reader.trusted_index], verified[reader.trusted_index] = reader.trusted_labels, True
+    return labels, verified

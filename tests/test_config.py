@@ -1,0 +1,62 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+from dgjax.base import Episode, Task
+from dgjax.config import configure, flatten
+from dgjax.errors import InputError
+from dgjax.methods import METHODS
+from dgjax.presets import PRESETS, preset
+from dgjax.runner.command import run_name
+
+EXPERIMENTS = Path(__file__).parents[1] / "experiments"
+
+
+def test_every_preset_has_its_file_and_every_file_its_preset():
+    paths = [path for path in EXPERIMENTS.rglob("*.py") if path.stem not in ("__init__", "main")]
+    files = {path.relative_to(EXPERIMENTS).with_suffix("").as_posix(): path for path in paths}
+    assert files.keys() == PRESETS.keys()
+    for name, path in files.items():
+        assert flatten(runpy.run_path(str(path))["get_config"]()) == flatten(preset(name))
+
+
+def test_text_is_parsed_to_the_keys_type():
+    config = configure(
+        {"steps": "5", "noise.rate": "1", "augment.flip": "false", "noise.file": "7"}
+    )
+    assert (config.steps, config.noise.rate, config.augment.flip) == (5, 1.0, False)
+    assert config.noise.file == "7"
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"noise.rte": 1}, "Unknown config key 'noise.rte'; choose from .*noise.rate"),
+        ({"method": "dualgrap"}, "choose from dualgraph, dualgraph_paper"),
+        ({"steps": "many"}, "steps must be of type int, not 'many'"),
+        ({"steps": "0"}, "steps must be above 0"),
+        ({"optimizer.learning_rate": "nan"}, "must be at least 0, not nan"),
+        ({"noise": "pair"}, "noise is a group of keys"),
+        ({"steps.total": 1}, "steps has no 'total'"),
+        ({"data.validation": 1.0}, "share below 1"),
+    ],
+)
+def test_a_bad_setting_is_named(settings, message):
+    with pytest.raises(InputError, match=message):
+        configure(settings)
+
+
+def test_a_trial_gets_its_own_folder_but_a_time_limit_does_not():
+    assert run_name("c10", {"time_limit": 60.0}) == "c10"
+    assert run_name("c10", {"steps": 20}).startswith("c10-steps=20-")
+    assert run_name("c10", {"data.source": "a/x"}) != run_name("c10", {"data.source": "b/x"})
+
+
+@pytest.mark.parametrize(
+    ("classes", "batch_size", "episode"),
+    [(10, 64, Episode(10, 4, 24)), (100, 40, Episode(5, 5, 15)), (14, 10, Episode(5, 1, 5))],
+)
+def test_the_papers_batch_sizes_give_these_episodes(classes, batch_size, episode):
+    task = Task(classes, (32, 32, 3), 50_000, 0, 100, batch_size)
+    assert METHODS["dualgraph_paper"]().episode(task) == episode
