@@ -60,7 +60,7 @@ class Batch(NamedTuple):
 
     views: tuple[jax.Array, ...]  # scaled and augmented inputs, [b, ...] each
     labels: jax.Array  # [b]
-    index: jax.Array  # [b] rows of the training set; unique in a batch that is not episodic
+    rows: jax.Array  # [b] places in the training set; unique in a batch that is not episodic
 
     @property
     def inputs(self) -> jax.Array:

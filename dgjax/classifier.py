@@ -27,6 +27,8 @@ from dgjax.train import Trainer, finite_metrics
 
 _EPOCHS = 25
 _FEWEST_STEPS = 500
+# Safe for unknown images: a mirror turns some classes, such as digits and letters, into others.
+_GENTLE_AUGMENTATION = {"augment.flip": False, "augment.shift": 0.07}
 _STORED_DTYPES = (np.float32, np.uint8)
 
 
@@ -152,12 +154,12 @@ class DualGraphClassifier(ClassifierMixin, BaseEstimator):
         if names := model.notes.get("feature_names"):
             loaded.feature_names_in_ = np.array(names, object)
         if arrays := model.extras:
-            named = {
+            named: dict[str, Any] = {
                 "classes": loaded.classes_,
                 "suggested": loaded.classes_[arrays["suggested"]],
                 "noise_rate": arrays["noise_rate"].item(),
             }
-            loaded.audit_ = Audit(**arrays | named)
+            loaded.audit_ = Audit(**{**arrays, **named})
         return loaded
 
     def _config(self, inputs: np.ndarray) -> ConfigDict:
@@ -171,8 +173,7 @@ class DualGraphClassifier(ClassifierMixin, BaseEstimator):
         own = {"method": self.method, "steps": steps, "batch_size": self.batch_size, "seed": seed}
         if isinstance(self.encoder, str) and self.encoder != "auto":
             own["encoder.name"] = self.encoder
-        # A mirror would turn some classes, such as digits and letters, into others.
-        return configure(recipe | {"augment.flip": False} | own | dict(self.settings or {}))
+        return configure(recipe | _GENTLE_AUGMENTATION | own | dict(self.settings or {}))
 
 
 def _with_channels(inputs: np.ndarray) -> np.ndarray:

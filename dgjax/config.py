@@ -21,7 +21,11 @@ from dgjax.optimizers import Optimizer
 
 # These change when a run stops and what it logs, but never what it learns.
 INCIDENTAL_KEYS = ("time_limit", "evaluations", "data.dir")
-_PARSERS = {bool: flags.BooleanParser(), int: flags.IntegerParser(), float: flags.FloatParser()}
+_PARSERS: dict[type, flags.ArgumentParser] = {
+    bool: flags.BooleanParser(),
+    int: flags.IntegerParser(),
+    float: flags.FloatParser(),
+}
 
 
 def default_config() -> ConfigDict:

@@ -34,7 +34,7 @@ _DIGITS = IMAGE_RECIPE | {
     "steps": 800,
     "batch_size": 64,
 }
-_CIFAR10_CPU = IMAGE_RECIPE | {"data.source": "tfds:cifar10", "encoder.width": 24, "steps": 7500}
+_CIFAR10_CPU = IMAGE_RECIPE | {"data.source": "tfds:cifar10", "steps": 7000}
 
 
 def _noise(kind: str, percent: int) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import numpy as np
 from dgjax import parallel
 from dgjax.augment import Augmentation
 from dgjax.base import Batch, Method, Metrics, Predictor, State, Stream
-from dgjax.data.batches import Feed, Rows, batches
+from dgjax.data.batches import Feed, RawBatch, batches
 from dgjax.data.reader import ArrayReader
 from dgjax.errors import InputError
 from dgjax.scaling import Scaling
@@ -75,8 +75,8 @@ class Trainer:
             state = jax.device_put(jax.tree.map(np.array, state), self._everywhere)
             step = self._compiled(phase.step, tuple(phase.streams.items()))
             feeds = {name: self._feeds[name, stream] for name, stream in phase.streams.items()}
-            for count, rows in zip(counts, batches(feeds, counts), strict=True):
-                state, metrics = step(state, rows, key, np.int32(count), scaling)
+            for count, raw in zip(counts, batches(feeds, counts), strict=True):
+                state, metrics = step(state, raw, key, np.int32(count), scaling)
                 yield Progress(count + 1, state, metrics)
 
     def _key_for(self, purpose: int, count: int) -> jax.Array:
@@ -85,14 +85,14 @@ class Trainer:
     def _compile(self, step: Callable, streams: tuple[tuple[str, Stream], ...]) -> Callable:
         def device_step(
             state: State,
-            rows: Mapping[str, Rows],
+            raw: Mapping[str, RawBatch],
             key: jax.Array,
             count: jax.Array,
             scaling: Scaling,
         ) -> tuple[State, Metrics]:
             key, *view_keys = jax.random.split(jax.random.fold_in(key, count), len(streams) + 1)
             prepared = {
-                name: self._batch(view_key, stream, rows[name], scaling)
+                name: self._batch(view_key, stream, raw[name], scaling)
                 for view_key, (name, stream) in zip(view_keys, streams, strict=True)
             }
             state, metrics = step(key, state, prepared, count)
@@ -106,11 +106,11 @@ class Trainer:
             donate_argnums=0,
         )
 
-    def _batch(self, key: jax.Array, stream: Stream, rows: Rows, scaling: Scaling) -> Batch:
-        inputs = scaling.apply(rows.inputs.reshape(-1, *rows.inputs.shape[rows.labels.ndim :]))
+    def _batch(self, key: jax.Array, stream: Stream, raw: RawBatch, scaling: Scaling) -> Batch:
+        inputs = scaling.apply(raw.inputs.reshape(-1, *raw.inputs.shape[raw.labels.ndim :]))
         views = []
         for number, kind in enumerate(stream.views):
             keys = parallel.row_keys(jax.random.fold_in(key, number), len(inputs))
             view = jax.vmap(functools.partial(self._augmentation.view, kind))(keys, inputs)
-            views.append(view.reshape(rows.inputs.shape))
-        return Batch(tuple(views), rows.labels, rows.index)
+            views.append(view.reshape(raw.inputs.shape))
+        return Batch(tuple(views), raw.labels, raw.rows)

@@ -18,22 +18,22 @@ def feed(stream, rows=50, devices=1, trusted=()):
 )
 def test_an_epoch_covers_every_row_and_no_batch_repeats_one(rows, size, devices):
     source = feed(Stream(size), rows, devices)
-    per_epoch = -(-rows // source.at(0).index.size)
+    per_epoch = -(-rows // source.at(0).rows.size)
     batches = [source.at(count) for count in range(per_epoch)]
-    assert {row for batch in batches for row in batch.index.ravel()} == set(range(rows))
+    assert {row for batch in batches for row in batch.rows.ravel()} == set(range(rows))
     for batch in batches:
-        assert len(batch.index) == devices and len(np.unique(batch.index)) == batch.index.size
-        assert_array_equal(batch.inputs[..., 0], batch.index)
-        assert_array_equal(batch.labels, batch.index % 6)
-    assert not np.array_equal(source.at(per_epoch).index, batches[0].index)
+        assert len(batch.rows) == devices and len(np.unique(batch.rows)) == batch.rows.size
+        assert_array_equal(batch.inputs[..., 0], batch.rows)
+        assert_array_equal(batch.labels, batch.rows % 6)
+    assert not np.array_equal(source.at(per_epoch).rows, batches[0].rows)
 
 
 def test_an_episode_has_its_support_by_class_and_other_rows_as_queries():
     source = feed(Stream(None, episode=Episode(ways=3, shots=2, queries=5)), devices=2)
     for count in range(10):
         batch = source.at(count)
-        assert batch.index.shape == (2, 1, 11)
-        for labels, index in zip(batch.labels[:, 0], batch.index[:, 0], strict=True):
+        assert batch.rows.shape == (2, 1, 11)
+        for labels, index in zip(batch.labels[:, 0], batch.rows[:, 0], strict=True):
             assert_array_equal(labels[:6:2], labels[1:6:2])
             assert set(labels[6:]) == set(labels[:6]) and len(set(labels)) == 3
             assert len(set(index)) == 11
@@ -41,7 +41,7 @@ def test_an_episode_has_its_support_by_class_and_other_rows_as_queries():
 
 def test_the_trusted_stream_has_only_trusted_rows_with_their_true_labels():
     batch = feed(Stream(8, "trusted"), trusted=(np.array([4, 9]), np.array([0, 1]))).at(0)
-    assert sorted(zip(batch.index[0], batch.labels[0], strict=True)) == [(4, 0), (9, 1)]
+    assert sorted(zip(batch.rows[0], batch.labels[0], strict=True)) == [(4, 0), (9, 1)]
 
 
 def test_streams_that_cannot_be_served_are_refused():

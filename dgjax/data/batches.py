@@ -3,7 +3,7 @@
 import functools
 import zlib
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import grain
 import numpy as np
@@ -14,12 +14,12 @@ from dgjax.episodes import ClassSampler
 from dgjax.errors import InputError
 
 
-class Rows(NamedTuple):
+class RawBatch(NamedTuple):
     """Stored rows, not yet scaled or augmented, with leading axes [devices, b]."""
 
-    inputs: np.ndarray
-    labels: np.ndarray
-    index: np.ndarray
+    inputs: Any
+    labels: Any
+    rows: Any
 
 
 class Feed:
@@ -33,7 +33,7 @@ class Feed:
         if stream.split == "trusted":
             self._index, self._labels = reader.trusted_index, reader.trusted_labels
         else:
-            self._index, self._labels = np.arange(len(reader.labels)), reader.labels
+            self._index, self._labels = np.arange(len(reader.labels), dtype=np.int32), reader.labels
         available = len(self._index)
         if not available:
             raise InputError(f"This method needs {stream.split} labels; set data.{stream.split}.")
@@ -46,7 +46,7 @@ class Feed:
             raise InputError(f"A batch of {self._size} cannot be shared among {devices} devices.")
         self._order = functools.lru_cache(maxsize=2)(self._shuffle)
 
-    def at(self, count: int) -> Rows:
+    def at(self, count: int) -> RawBatch:
         if self._stream.episode:
             rng = np.random.default_rng((*self._seed, count))
             episodes = [self._classes.episode(rng, self._stream.episode) for _ in range(self._size)]
@@ -57,14 +57,14 @@ class Feed:
             span = np.arange(place * self._size, (place + 1) * self._size)
             picked = self._order(epoch).take(span, mode="wrap")
         picked = picked.reshape(self._devices, -1, *picked.shape[1:])
-        index = self._index[picked].astype(np.int32)
-        return Rows(self._inputs[index], self._labels[picked], index)
+        index = self._index[picked]
+        return RawBatch(self._inputs[index], self._labels[picked], index)
 
     def _shuffle(self, epoch: int) -> np.ndarray:
         return np.random.default_rng((*self._seed, epoch)).permutation(len(self._index))
 
 
-def batches(feeds: Mapping[str, Feed], counts: range) -> Iterable[dict[str, Rows]]:
+def batches(feeds: Mapping[str, Feed], counts: range) -> Iterable[dict[str, RawBatch]]:
     """Every feed's rows for each of these steps."""
     steps = grain.MapDataset.range(counts.start, counts.stop)
     rows = steps.map(lambda count: {name: feed.at(count) for name, feed in feeds.items()})

@@ -1,7 +1,7 @@
 """Flax modules that put the whole dual graph on any encoder's embeddings."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -124,7 +124,7 @@ class DualGraph(GraphHead):
     def steps(
         self, support_labels: Array, train: bool = False, num_in_use: int | None = None
     ) -> Steps:
-        mode = {"train": train, "num_in_use": num_in_use}
+        mode: dict[str, Any] = {"train": train, "num_in_use": num_in_use}
         steps = Steps(
             [functools.partial(network, **mode) for network in self.instance_edges],
             [functools.partial(network, **mode) for network in self.distribution_edges],

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 
-from dgjax.base import Batch, Method, Metrics, Phase, Stream, Task
+from dgjax.base import Batch, Method, Metrics, Phase, Predictor, Stream, Task
 from dgjax.learner import Learner, LearnerState
 from dgjax.nets import Classifier
 from dgjax.optimizers import Optimizer
@@ -33,9 +34,12 @@ class CrossEntropy:
 
             return learner.update(key, state, loss_fn, batch.inputs)
 
+        def predict(variables: Predictor, inputs: jax.Array) -> jax.Array:
+            return jax.nn.log_softmax(jnp.asarray(network.apply(variables, inputs)))
+
         return Method(
             init=lambda key, _: learner.init(key, np.zeros((1, *task.input_shape), np.float32)),
             phases=(Phase(task.steps, {"train": Stream(task.batch_size)}, step),),
             export=lambda key, state, reader: state.variables,
-            predict=lambda variables, x: jax.nn.log_softmax(network.apply(variables, x)),
+            predict=predict,
         )

@@ -18,9 +18,9 @@ from dgjax.nets.prototypes import PrototypeNetwork, PrototypeOutput
 from dgjax.optimizers import Optimizer
 from dgjax.trust import Trust, infer_trust
 
-_WARM_UP = 0.2
+_WARM_UP = 0.25
 _SETTLING = 0.05
-_FIRST_SHARE, _LAST_SHARE = 0.3, 0.9
+_FIRST_SHARE, _LAST_SHARE = 0.6, 0.95
 _SHARPNESS = 3
 _CENTRE_RATE = 0.01
 
@@ -125,18 +125,18 @@ class _DualGraph:
         self, key: jax.Array, state: _State, batches: Mapping[str, Batch], count: jax.Array
     ) -> tuple[_State, Metrics]:
         batch, options = batches["train"], self.options
-        rows, (mix_key, key) = len(batch.labels), jax.random.split(key)
+        size, (mix_key, key) = len(batch.labels), jax.random.split(key)
         # At the end there are only ordinary views, so that batch norm settles on what it will meet.
         perturbing = count < (1 - _SETTLING) * self.task.steps
         most = options.mixup * perturbation_strength(self.task.input_shape) * perturbing
-        blend = mixup(mix_key, rows, most)
+        blend = mixup(mix_key, size, most)
         views = [blend(jnp.where(perturbing, batch.views[1], batch.views[0]))]
         if self.on_images:
             views.insert(0, batch.views[0])
-        posterior = state.posterior[batch.index]
+        posterior = state.posterior[batch.rows]
 
         def loss_fn(output: PrototypeOutput) -> tuple[jax.Array, Metrics]:
-            log_probs = output.votes.logits[:rows]
+            log_probs = output.votes.logits[:size]
             masses = self._target_masses(state, batch, log_probs, count)
             masses = jnp.concatenate([masses, blend(masses)][-len(views) :])
             loss = output.votes.loss(
@@ -146,16 +146,16 @@ class _DualGraph:
                 axis_name=parallel.AXIS,
             ) / len(output.votes.instance_logits)
             if self.on_images:
-                twins = losses.contrastive(*jnp.split(output.projections, 2))
+                twins = losses.contrastive(output.projections[:size], output.projections[size:])
                 loss += options.contrastive_weight * perturbing * twins.mean()
             return loss, {
                 "train_accuracy": (log_probs.argmax(-1) == batch.labels).mean(),
-                "class_sums": posterior.T @ graph.unit_length(output.nodes[:rows]),
+                "class_sums": posterior.T @ graph.unit_length(output.nodes[:size]),
             }
 
         inputs = jnp.concatenate(views)
         learner, metrics = self.learner.update(key, state.learner, loss_fn, inputs, state.centres)
-        sums = parallel.mean(metrics.pop("class_sums") / rows)
+        sums = parallel.mean(metrics.pop("class_sums") / size)
         centres = state.centres + _CENTRE_RATE * (sums - state.centres)
         return state._replace(learner=learner, centres=centres), metrics
 
@@ -168,11 +168,11 @@ class _DualGraph:
         one part keeps the given label in the loss, through the transition matrix, so that early
         mistakes can still be undone; the other, growing part is the sharpened posterior.
         """
-        posterior = state.posterior[batch.index]
+        posterior = state.posterior[batch.rows]
         weight = posterior.max(-1, keepdims=True) if self.options.reweight else 1
         if not self.on_images:
             return weight * posterior
-        verified = state.verified[batch.index, None]
+        verified = state.verified[batch.rows, None]
         likelihood = jnp.where(verified, posterior, state.transition.T[batch.labels])
         own = losses.class_posterior(log_probs, likelihood)
         progress = (count - self.warm_up) / max(self.task.steps - self.warm_up, 1)

@@ -59,10 +59,13 @@ class _Network(nn.Module):
         """Each support graph's logits, [graphs, b, ways]."""
         queries = self.embed(inputs)
         head, variables = self.head.unbind()
-        # One graph at a time keeps the pairs in cache, however many classes there are.
-        return jax.lax.map(
-            lambda one: head.apply(variables, queries, one, method="predict").logits, support
-        )
+
+        def vote(one: graph.Support) -> jax.Array:
+            output: Any = head.apply(variables, queries, one, method="predict")
+            return output.logits
+
+        # One graph at a time bounds the memory, however many classes there are.
+        return jax.lax.map(vote, support)
 
     def slots(self, graphs: int) -> jax.Array:
         """The support's labels, [graphs, s, ways]: a class goes by its place in the episode."""
@@ -163,7 +166,7 @@ class DualGraphPaper:
                 tuple(predictor["instance_nodes"]),
                 tuple(predictor["distribution_nodes"]),
             )
-            votes = network.apply(predictor["network"], inputs, support, method="votes")
+            votes: Any = network.apply(predictor["network"], inputs, support, method="votes")
             members = jax.nn.one_hot(predictor["classes"].ravel(), task.num_classes)
             pooled = graph.class_means(jnp.moveaxis(votes, 1, 0).reshape(len(inputs), -1), members)
             return jax.nn.log_softmax(pooled)
@@ -188,5 +191,5 @@ def _draw_support(
         for _ in range(max(_FEWEST_COVERS, -(-_FEWEST_GRAPHS // per_cover)))
     ]
     classes = np.concatenate(covers).astype(np.int32)
-    rows = [sampler.of_class(rng, label, episode.shots) for label in classes.ravel()]
+    rows = [sampler.of_class(rng, label, episode.shots) for label in classes.ravel().tolist()]
     return classes, np.reshape(rows, (len(classes), episode.num_support))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import pkgutil
+from typing import Any
 
 import flax.linen as nn
 from flax.typing import Dtype
@@ -31,7 +32,7 @@ def make_encoder(encoder: str | nn.Module, *, width: int | None, dtype: Dtype) -
     fields = {field.name for field in dataclasses.fields(encoder)}
     if width is not None and "width" not in fields:
         raise InputError(f"The encoder {type(encoder).__name__} has no width to set.")
-    settings = {"width": width, "dtype": dtype, "axis_name": parallel.AXIS}
+    settings: dict[str, Any] = {"width": width, "dtype": dtype, "axis_name": parallel.AXIS}
     return encoder.clone(
         **{name: value for name, value in settings.items() if name in fields and value is not None}
     )

@@ -107,7 +107,7 @@ class SmallCNN(_ImageEncoder):
     The stem halves images that are at least 24 pixels a side.
     """
 
-    width: int = 32
+    width: int = 24
 
     @nn.compact
     def __call__(self, x: jax.Array, *, train: bool = False) -> jax.Array:
