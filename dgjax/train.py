@@ -48,6 +48,8 @@ class Trainer:
         self._key = jax.random.key(seed)
         devices = jax.local_devices()
         self._everywhere = jax.NamedSharding(jax.sharding.Mesh(devices, parallel.AXIS), jax.P())
+        # Simulated devices share one pool of threads: queued steps can fill it, and deadlock.
+        self._one_at_a_time = len(devices) > 1 and devices[0].platform == "cpu"
         # Made now, so that a stream which cannot be served fails before any training.
         requests = {request for phase in method.phases for request in phase.streams.items()}
         self._feeds = {request: Feed(*request, reader, seed, len(devices)) for request in requests}
@@ -76,6 +78,8 @@ class Trainer:
             step = self._compiled(phase.step, tuple(phase.streams.items()))
             feeds = {name: self._feeds[name, stream] for name, stream in phase.streams.items()}
             for count, raw in zip(counts, batches(feeds, counts), strict=True):
+                if self._one_at_a_time:
+                    jax.block_until_ready(state)
                 state, metrics = step(state, raw, key, np.int32(count), scaling)
                 yield Progress(count + 1, state, metrics)
 

@@ -49,6 +49,8 @@ def test_a_bad_setting_is_named(settings, message):
 
 def test_a_trial_gets_its_own_folder_but_a_time_limit_does_not():
     assert run_name("c10", {"time_limit": 60.0}) == "c10"
+    assert run_name("experiments/c10.py", {}) == "c10"
+    assert run_name("experiments/cpu/c10.py", {}) == run_name("cpu/c10", {}) == "cpu_c10"
     assert run_name("c10", {"steps": 20}).startswith("c10-steps=20-")
     assert run_name("c10", {"data.source": "a/x"}) != run_name("c10", {"data.source": "b/x"})
 

@@ -9,8 +9,8 @@ PACKAGE = Path(__file__).parents[1] / "dgjax"
 # A module imports only from its own package and from the rows above its own.
 ROWS = [
     "errors files parallel base",
-    "graph trust noise scaling optimizers augment episodes nets runtime",
-    "losses learner inference audit",
+    "graph trust noise scaling optimizers augment episodes runtime",
+    "nets losses learner inference audit",
     "data methods checkpoint",
     "train evaluate",
     "config",

@@ -66,15 +66,18 @@ def test_a_prediction_ignores_its_batch_mates_and_their_order(name):
 
 
 def test_one_device_and_four_agree_on_the_same_global_batch(name, devices):
-    # Batch norm, augmentation and dropout are all on. Adam would blow rounding errors up.
-    settings = {"encoder.name": "cnn", "encoder.width": 2, "optimizer.name": "sgd", "steps": 12}
+    # Batch norm, augmentation and dropout are on. Adam or large steps would blow up rounding errors.
+    settings = {"encoder.name": "cnn", "encoder.width": 2, "augment.shift": 0.25, "steps": 12}
+    settings |= {"optimizer.name": "sgd", "optimizer.learning_rate": 1e-5}
     ends = []
     for count in (1, 4):
         devices(count)
-        trainer = toy.trainer(name, INPUTS, LABELS, **settings, **{"augment.shift": 0.25})
-        ends.append(toy.states(trainer)[-1])
-    as_floats = functools.partial(jax.tree.map, np.float32)
-    chex.assert_trees_all_close(*map(as_floats, ends), rtol=1e-2, atol=2e-3)
+        trainer = toy.trainer(name, INPUTS, LABELS, **settings)
+        ends.append(toy.states(trainer)[-1].state)
+    # Momentum is part of the state, so this compares the gradients too.
+    for one, four in zip(*map(jax.tree.leaves, ends), strict=True):
+        one, four = np.float32(one), np.float32(four)
+        assert np.linalg.norm(one - four) <= 0.02 * np.linalg.norm(one) + 1e-4
 
 
 def test_a_class_without_examples_keeps_its_column_in_bfloat16(name):

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
+from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 
 from dgjax import runtime
@@ -27,7 +28,7 @@ def train(source: str, workdir: Path | None, overrides: Mapping[str, str]) -> in
     if workdir is None:
         original = flatten(configure(settings))
         changes = {key: value for key, value in flatten(config).items() if value != original[key]}
-        workdir = Path("runs") / run_name(Path(source).stem, changes)
+        workdir = Path("runs") / run_name(source, changes)
     runtime.tune_process()
     try:
         result = experiment.run(config, workdir)
@@ -41,8 +42,12 @@ def train(source: str, workdir: Path | None, overrides: Mapping[str, str]) -> in
     return 0
 
 
-def run_name(config_name: str, changes: Mapping[str, object]) -> str:
+def run_name(source: str, changes: Mapping[str, object]) -> str:
     """A folder's name: readable, and by its checksum different for different changes."""
+    path = Path(source)
+    # cpu/c10_sym80 is another config than c10_sym80.
+    group = "" if path.parent.name in ("", "experiments") else f"{path.parent.name}_"
+    config_name = group + path.stem
     kept = sorted(item for item in changes.items() if item[0] not in INCIDENTAL_KEYS)
     if not kept:
         return config_name
@@ -59,4 +64,5 @@ def _read(source: str) -> dict[str, object]:
     get_config = runpy.run_path(source).get("get_config")
     if not callable(get_config):
         raise InputError(f"{source} must define get_config().")
-    return flatten(ConfigDict(get_config()))
+    config = get_config()
+    return flatten(config) if isinstance(config, ConfigDict) else flatten_dict(config, sep=".")
