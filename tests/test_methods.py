@@ -66,7 +66,7 @@ def test_a_prediction_ignores_its_batch_mates_and_their_order(name):
 
 
 def test_one_device_and_four_agree_on_the_same_global_batch(name, devices):
-    # Batch norm, augmentation and dropout are on. Adam or large steps would blow up rounding errors.
+    # Batch norm, augmentation and dropout are on. Adam or large steps would amplify rounding.
     settings = {"encoder.name": "cnn", "encoder.width": 2, "augment.shift": 0.25, "steps": 12}
     settings |= {"optimizer.name": "sgd", "optimizer.learning_rate": 1e-5}
     ends = []
