@@ -29,6 +29,8 @@ _EPOCHS = 25
 _FEWEST_STEPS = 500
 # Safe for unknown images: a mirror turns some classes, such as digits and letters, into others.
 _GENTLE_AUGMENTATION = {"augment.flip": False, "augment.shift": 0.07}
+# Half the time of the runner's width: 10,000 small images take about two minutes on a CPU.
+_CNN_WIDTH = 16
 _STORED_DTYPES = (np.float32, np.uint8)
 
 
@@ -173,6 +175,8 @@ class DualGraphClassifier(ClassifierMixin, BaseEstimator):
         own = {"method": self.method, "steps": steps, "batch_size": self.batch_size, "seed": seed}
         if isinstance(self.encoder, str) and self.encoder != "auto":
             own["encoder.name"] = self.encoder
+        if inputs.ndim > 2 and self.encoder in ("auto", "cnn"):
+            own["encoder.width"] = _CNN_WIDTH
         return configure(recipe | _GENTLE_AUGMENTATION | own | dict(self.settings or {}))
 
 
