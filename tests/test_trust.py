@@ -83,6 +83,17 @@ def test_errors_that_favour_plausible_classes_are_counted(size, tolerance):
     assert 1 - result.transition.diagonal().mean() == pytest.approx(result.noise_rate, abs=0.01)
 
 
+def test_flips_between_look_alike_classes_are_not_taken_for_human_errors():
+    x, true = clusters([600] * 10, 32, 0.7)
+    for cls in (0, 2, 4):
+        x[true == cls] += 0.6 * (x[true == cls + 1].mean(axis=0) - x[true == cls].mean(axis=0))
+    transition = transition_matrix("asymmetric", 0.4, 10, class_map={0: 1, 1: 0, 2: 3, 4: 5})
+    result = infer_trust(x, corrupt(true, transition, seed=0), 10)
+    # The model of human errors would make the swapped pair's labels say next to nothing.
+    assert max(result.transition[0, 1], result.transition[1, 0]) < 0.43
+    assert result.noise_rate == pytest.approx(0.16, abs=0.015)
+
+
 @pytest.mark.parametrize(
     ("sizes", "width", "separation"),
     [

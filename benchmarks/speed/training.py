@@ -14,7 +14,7 @@ from PIL import Image
 
 from benchmarks import timing
 from benchmarks.speed import networks
-from dgjax import runtime
+from dgjax import placement, runtime
 from dgjax.config import build_trainer, configure
 from dgjax.data.batches import Feed, batches
 from dgjax.data.image_files import ImageFiles
@@ -91,7 +91,7 @@ def _epoch(label: str, rows: int, classes: int) -> Iterator[timing.Row]:
 
 def _c100_step() -> Iterator[timing.Row]:
     """The peers run the backbone on both views, with a dense head and no augmentation."""
-    steps = 128 if jax.default_backend() != "cpu" else 4
+    steps = 128 if placement.on_accelerator() else 4
     settings = PRESETS["c100_sym80"] | {"steps": steps}
     ours = _whole_run(_trainer(settings, *_data(10_000, _CIFAR, 100)))
 

@@ -24,6 +24,8 @@ _SLACK_PER_ERROR, _MOST_SLACK_RATE = 1e-3, 0.25
 _MOST_HUMAN_NOISE = 0.5
 # A class is ruled out where its own chance of giving the label is this share of the noise's.
 _RULED_OUT = 0.25
+# People's errors are scattered. Noise that keeps to a few cells is a rule's, and fools both tests.
+_MOST_HUMAN_SHARE_IN_FLIPS = 0.9
 
 
 def errors_are_plausible(
@@ -38,6 +40,9 @@ def errors_are_plausible(
     wrongly. So where they are `presumed`, the tests need only not speak against them.
     """
     if fit.channel.rate > _MOST_HUMAN_NOISE:
+        return False
+    in_flips = fit.channel.transition[fit.channel.flips].sum() / len(fit.bias)
+    if in_flips > _MOST_HUMAN_SHARE_IN_FLIPS * fit.channel.rate:
         return False
     evidence = fit.evidence(scores)
     trend = _trend(evidence, fit.channel, labels)
