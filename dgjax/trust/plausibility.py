@@ -38,6 +38,8 @@ def errors_are_plausible(
 
     Both are weak on people's real errors, and missing those costs far more than assuming them
     wrongly. So where they are `presumed`, the tests need only not speak against them.
+    In many rows, though, the trend must show: an encoder that has trained on random errors makes
+    them look slightly plausible.
     """
     if fit.channel.rate > _MOST_HUMAN_NOISE:
         return False
@@ -46,13 +48,13 @@ def errors_are_plausible(
         return False
     evidence = fit.evidence(scores)
     trend = _trend(evidence, fit.channel, labels)
-    if not presumed and trend < _PROOF_TREND:
+    n = len(labels.given)
+    if (not presumed or n > _MANY_ROWS) and trend < _PROOF_TREND:
         return False
     probe = with_plausibility(fit.channel, _PROBE_PLAUSIBILITY, evidence)
     nats = fit.loss - calibrate(scores, labels, fit.through(probe)).loss
     if not presumed:
         return nats > _PROOF_NATS
-    n = len(labels.given)
     nats += _SLACK_PER_ERROR * n * min(fit.channel.rate, _MOST_SLACK_RATE)
     least_nats, least_sum = (
         np.interp(n, (0, _MANY_ROWS), ends) for ends in (_PRESUMED_NATS, _PRESUMED_SUM)
