@@ -9,6 +9,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy import special
 
 from dgjax import graph, losses, parallel, ramps
 from dgjax.augment import mixup, perturbation_strength
@@ -28,6 +29,8 @@ _SETTLING = 0.05
 _FIRST_SHARE, _LAST_SHARE = 0.6, 0.95
 _SHARPNESS = 3
 _FLAT_MIXING = 0.4
+# Labels that add no more than this to the evidence leave the full perturbation in force.
+_FEW_NATS = 0.1
 _CENTRE_RATE = 0.01
 
 
@@ -37,6 +40,7 @@ class _State(NamedTuple):
     posterior: jax.Array  # [n, c]
     transition: jax.Array  # [c, c]
     verified: jax.Array  # bool [n]
+    strength: jax.Array | None  # of an image's perturbation, from 0 to 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,7 +101,8 @@ class _DualGraph:
     def method(self) -> Method:
         # Zoom and colour jitter only confuse an encoder that takes each pixel for a feature.
         second: View = "standard" if self.on_flat_pixels else "strong"
-        streams = {"train": Stream(self.task.batch_size, views=("standard", second))}
+        views: tuple[View, ...] = ("standard", second, "standard")
+        streams = {"train": Stream(self.task.batch_size, views=views[: 2 + self.on_images])}
         ends = np.linspace(self.warm_up, self.task.steps, self.refreshes + 1).astype(int)
         phases = (
             Phase(self.warm_up, streams, self.step),
@@ -119,13 +124,16 @@ class _DualGraph:
         labels, verified = _best_labels(reader)
         identity = np.eye(self.task.num_classes, dtype=np.float32)
         centres = np.zeros_like(learner.params["offsets"])
-        return _State(learner, *map(jnp.asarray, (centres, identity[labels], identity, verified)))
+        strength = np.float32(1) if self.on_images else None
+        arrays = (centres, identity[labels], identity, verified, strength)
+        return _State(learner, *jax.tree.map(jnp.asarray, arrays))
 
     def refresh(self, key: jax.Array, state: _State, reader: Reader) -> _State:
         trust = self.audit(state, reader, np.arange(self.task.num_examples))
         return state._replace(
             posterior=jnp.asarray(trust.posterior),
             transition=jnp.asarray(trust.transition.astype(np.float32)),
+            strength=jnp.float32(_strength(trust)) if self.on_images else None,
         )
 
     def audit(self, state: _State, reader: Reader, rows: np.ndarray) -> Trust:
@@ -153,8 +161,11 @@ class _DualGraph:
         size, (mix_key, key) = len(batch.labels), jax.random.split(key)
         # At the end there are only ordinary views, so that batch norm settles on what it will meet.
         perturbing = count < (1 - _SETTLING) * self.task.steps
-        blend = mixup(mix_key, size, options.mixup * self.mixing * perturbing)
-        views = [blend(jnp.where(perturbing, batch.views[1], batch.views[0]))]
+        strength = perturbing * (1.0 if state.strength is None else state.strength)
+        blend = mixup(mix_key, size, options.mixup * self.mixing * strength)
+        strong = parallel.row_numbers(size) < strength * self.task.batch_size
+        strong = strong.reshape(-1, *[1] * len(self.task.input_shape))
+        views = [blend(jnp.where(strong, batch.views[1], batch.views[2 if self.on_images else 0]))]
         if self.on_images:
             views.insert(0, batch.views[0])
         posterior = state.posterior[batch.rows]
@@ -173,7 +184,7 @@ class _DualGraph:
                 # During the warm-up the posterior is only the given labels, which make no kin.
                 classes = _sharpened(posterior) * (count >= self.warm_up)
                 twins = losses.contrastive(*jnp.split(output.projections, 2), classes=classes)
-                loss += options.contrastive_weight * perturbing * twins.mean()
+                loss += options.contrastive_weight * perturbing * (1 + strength) / 2 * twins.mean()
             accuracy = (log_probs.argmax(-1) == batch.labels).mean()
             return loss, {"train_accuracy": accuracy}, output.nodes[:size]
 
@@ -222,6 +233,15 @@ class _DualGraph:
 
 def _sharpened(posterior: jax.Array) -> jax.Array:
     return jax.nn.softmax(_SHARPNESS * jnp.log(posterior + 1e-20))
+
+
+def _strength(trust: Trust) -> float:
+    """Perturbation slows the learning of labels, so it eases while they have much left to teach.
+
+    They have little where most are wrong, and where the encoder has learned them already.
+    """
+    nats = special.rel_entr(trust.posterior, trust.evidence + 1e-12).sum(-1).mean()
+    return _FEW_NATS / max(float(nats), _FEW_NATS)
 
 
 def _best_labels(reader: Reader) -> tuple[np.ndarray, np.ndarray]:
