@@ -45,6 +45,16 @@ def test_trusted_labels_overrule_the_given_ones():
     assert not trust.trust[rows].any()
 
 
+def test_perturbation_eases_only_while_the_labels_have_much_to_teach():
+    def strength(gap):
+        inputs, labels = toy.blobs(600, (4, 4, 1), gap=gap)
+        trainer = toy.trainer("dualgraph", inputs, labels, **STILL, **{"encoder.name": "cnn"})
+        *_, last = trainer.run(trainer.init())
+        return last.state.strength
+
+    assert strength(gap=0.3) < 0.5 and strength(gap=3.0) == 1
+
+
 def test_a_run_shorter_than_an_epoch_reads_no_more_than_its_batches():
     trainer = toy.trainer("dualgraph", *toy.blobs(2000, (2, 2, 1)), steps=20)
     trainer.reader.map = None
