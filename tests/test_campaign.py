@@ -15,6 +15,15 @@ def test_the_page_is_what_the_kept_results_give():
     assert page.PAGE.read_text() == page.text(page.read(page.RESULTS))
 
 
+def test_the_lead_and_the_gap_are_taken_from_the_better_cross_entropy():
+    accuracies = {"dualgraph": 0.8, plan.EQUAL_STEPS: 0.6, plan.EQUAL_TIME: 0.7, plan.CEILING: 0.95}
+    groups = {
+        ("cpu/c10_sym20", label): [{"result": {"test_accuracy": accuracy}}]
+        for label, accuracy in accuracies.items()
+    }
+    assert "| 80.0 | 60.0 | 70.0 | 95.0 | +10.0 | 40% |" in page._summary(groups)
+
+
 def test_every_kept_result_is_of_a_planned_run_with_its_present_budget():
     planned = {page.RESULTS / f"{run.name}.json": run for run in RUNS}
     assert len(planned) == len(RUNS)
@@ -31,7 +40,7 @@ def test_one_recipe_serves_all_the_cells_of_a_data_set():
         return {k: v for k, v in PRESETS[cell].items() if not k.startswith(("noise.", "data."))}
 
     for cell in plan.cells("cpu"):
-        assert recipe(cell) == recipe("cpu/c100_sym20" if "c100" in cell else "cpu/c10_sym20")
+        assert recipe(cell) == recipe(plan.ceiling_cell(cell))
 
 
 @pytest.mark.slow

@@ -53,13 +53,22 @@ def write(results: Path, target: Path) -> None:
 def _summary(groups: Groups) -> str:
     rows = []
     for cell in plan.cells("cpu"):
-        baselines = (groups.get((cell, label)) for label in (plan.EQUAL_STEPS, plan.EQUAL_TIME))
-        ceiling = "cpu/c100_sym20" if "c100" in cell else "cpu/c10_sym20"
-        own = [groups.get((cell, "dualgraph")), *baselines, groups.get((ceiling, plan.CEILING))]
+        ours = groups.get((cell, "dualgraph"))
+        plain = [groups.get((cell, label)) for label in (plan.EQUAL_STEPS, plan.EQUAL_TIME)]
+        ceiling = groups.get((plan.ceiling_cell(cell), plan.CEILING))
+        floor = max((_mean(records) for records in plain if records), default=None)
+        lead = closed = ""
+        if ours and floor is not None:
+            gain = _mean(ours) - floor
+            lead, closed = (
+                f"{gain:+.1f}",
+                f"{gain / (_mean(ceiling) - floor):.0%}" if ceiling else "",
+            )
         claimed = PUBLISHED["DualGraph"].get(Path(cell).name, "")
-        rows.append([f"`{cell}`", *map(_percent, own), claimed])
+        rows.append([f"`{cell}`", *map(_percent, (ours, *plain, ceiling)), lead, closed, claimed])
     titles = ["`dualgraph`", "Cross-entropy, equal steps", "Cross-entropy, equal time"]
-    return _table(["Config", *titles, "Clean labels", "DualGraph, as published"], rows)
+    titles += ["Clean labels", "Lead", "Gap closed", "DualGraph, as published"]
+    return _table(["Config", *titles], rows)
 
 
 def _runs(groups: Groups) -> str:

@@ -40,6 +40,11 @@ def cells(campaign: str) -> list[str]:
     return [name for name in PRESETS if name.startswith(f"{campaign}/")]
 
 
+def ceiling_cell(cell: str) -> str:
+    """The config under which this one's data set runs on clean labels."""
+    return "cpu/c100_sym20" if "c100" in cell else "cpu/c10_sym20"
+
+
 def runs(campaign: str) -> list[Run]:
     """The headline runs come first, so that a table stands early."""
     plan = [Run(cell, "dualgraph", "dualgraph") for cell in cells(campaign)]
@@ -48,7 +53,7 @@ def runs(campaign: str) -> list[Run]:
         return plan
     plan += [Run(cell, EQUAL_TIME, _for_equal_time(cell, "cross_entropy")) for cell in cells("cpu")]
     repeated = [run for run in plan if run.config == _REPEATED]
-    for cell in ("cpu/c10_sym20", "cpu/c100_sym20"):
+    for cell in dict.fromkeys(map(ceiling_cell, cells("cpu"))):
         plan.append(Run(cell, CEILING, _for_equal_time(cell, "cross_entropy")))
     plan += [
         Run(cell, method, _for_equal_time(cell, method))
