@@ -51,8 +51,9 @@ def runs(campaign: str) -> list[Run]:
     plan += [Run(cell, EQUAL_STEPS, "cross_entropy") for cell in cells(campaign)]
     if campaign == "record":
         return plan
-    plan += [Run(cell, EQUAL_TIME, _for_equal_time(cell, "cross_entropy")) for cell in cells("cpu")]
+    # In this cell equal steps are the better budget for cross-entropy.
     repeated = [run for run in plan if run.config == _REPEATED]
+    plan += [Run(cell, EQUAL_TIME, _for_equal_time(cell, "cross_entropy")) for cell in cells("cpu")]
     for cell in dict.fromkeys(map(ceiling_cell, cells("cpu"))):
         plan.append(Run(cell, CEILING, _for_equal_time(cell, "cross_entropy")))
     plan += [
