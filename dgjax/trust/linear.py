@@ -111,7 +111,7 @@ def fit_logistic(
         for rows in blocks(part, c)
     ]
     n = sum(len(x) for x, _ in data)
-    precision = 1 / np.append(_INTERCEPT_PRIOR, _LOGISTIC_PRIOR * space.variance[:num_axes])
+    precision = 1 / np.hstack([[_INTERCEPT_PRIOR], _LOGISTIC_PRIOR * space.variance[:num_axes]])
     # How much of a clean label's information passes the channel; it sets the curvature.
     information = max(((transition**2 / transition.sum(axis=0)).sum() - 1) / c, 0.01)
     scale = ((information * n / c + precision) ** -0.5).astype(np.float32)
