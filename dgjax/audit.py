@@ -38,7 +38,7 @@ class Audit(NamedTuple):
     posterior: np.ndarray
 
     @classmethod
-    def from_trust(cls, trust: Trust, classes: ArrayLike) -> "Audit":
+    def from_trust(cls, trust: Trust, classes: ArrayLike) -> Audit:
         """Names the classes of `trust`: `classes[k]` is the label value of class k."""
         names = np.asarray(classes)
         if names.shape != trust.posterior.shape[1:]:
@@ -169,7 +169,7 @@ def _numeric_table(features: Any) -> np.ndarray:
 def _numeric_column(column: np.ndarray, name: Any) -> np.ndarray:
     try:
         return column.astype(np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"feature column {name!r} has text or missing values: encode, fill or drop it"
         ) from None

@@ -68,7 +68,7 @@ class Checkpoints:
         for done in sorted(self._manager.all_steps(), reverse=True):
             try:
                 return self._read(done, template)
-            except (InputError, MemoryError, PermissionError):
+            except InputError, MemoryError, PermissionError:
                 raise
             except Exception:  # damage shows as any of a dozen types
                 aside = self._folder.with_name(f"damaged-checkpoint-{done}-{uuid.uuid4().hex[:4]}")

@@ -90,7 +90,7 @@ class DualGraphClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(
         self, X: ArrayLike | ImageFiles, y: ArrayLike, *, trusted: ArrayLike | None = None
-    ) -> "DualGraphClassifier":
+    ) -> DualGraphClassifier:
         """Trains a new model. `trusted` marks, as bool [n], the labels known to be right."""
         inputs: Any
         if isinstance(X, ImageFiles):
@@ -169,7 +169,7 @@ class DualGraphClassifier(ClassifierMixin, BaseEstimator):
     @classmethod
     def load(
         cls, folder: str | os.PathLike, *, encoder: nn.Module | None = None
-    ) -> "DualGraphClassifier":
+    ) -> DualGraphClassifier:
         """Reads what `save` or a run wrote. Pass `encoder` if it was a module of your own."""
         model = Model.load(folder, encoder=encoder)
         config, settings = model.config, model.settings()

@@ -24,6 +24,6 @@ class ClassSampler:
         queries = np.bincount(np.arange(episode.queries) % episode.ways, minlength=episode.ways)
         # Shuffled, or the first classes of the support would always have the most queries.
         counts = episode.shots + rng.permutation(queries)
-        drawn = [self.of_class(rng, *each) for each in zip(classes, counts, strict=True)]
+        drawn = [self.of_class(rng, *each) for each in zip(classes, counts.tolist(), strict=True)]
         support = [rows[: episode.shots] for rows in drawn]
         return np.concatenate([*support, *(rows[episode.shots :] for rows in drawn)])

@@ -3,16 +3,13 @@
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TypeVar
-
-_T = TypeVar("_T")
 
 
 class InputError(ValueError):
     """The user's data, settings or files are at fault, and the message says how."""
 
 
-def look_up(kind: str, name: str, table: Mapping[str, _T]) -> _T:
+def look_up[T](kind: str, name: str, table: Mapping[str, T]) -> T:
     """`table[name]`, or an error that lists the valid names."""
     if name not in table:
         raise InputError(f"Unknown {kind} {name!r}; choose from {', '.join(table)}.")
@@ -30,7 +27,7 @@ def naming_damage(path: Path, kind: str) -> Iterator[None]:
     """Blames the file for what goes wrong while a library reads it."""
     try:
         yield
-    except (InputError, MemoryError, PermissionError):
+    except InputError, MemoryError, PermissionError:
         raise
     except Exception as error:  # on a damaged file, zip, XML and Thrift readers raise any kind
         cause = " ".join(str(error).split())

@@ -6,16 +6,13 @@ Every process must make the same calls in the same order.
 import functools
 import json
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
 from dgjax.errors import InputError
-
-_P = ParamSpec("_P")
-_T = TypeVar("_T")
 
 
 def connect(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
@@ -57,7 +54,7 @@ def anyone(flag: bool) -> bool:
     return bool(multihost_utils.process_allgather(np.int32(flag)).any())
 
 
-def from_first(tree: _T) -> _T:
+def from_first[T](tree: T) -> T:
     """The first process's arrays. The others pass arrays of the same shapes and dtypes."""
     if jax.process_count() == 1:
         return tree
@@ -65,14 +62,14 @@ def from_first(tree: _T) -> _T:
     return jax.tree.map(lambda own, first: np.asarray(first, np.asarray(own).dtype), tree, shared)
 
 
-def on_first(function: Callable[_P, _T]) -> Callable[_P, _T]:
+def on_first[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Runs a function in the first process alone. All get its result, which JSON must hold.
 
     They all get its complaint about the input or the disk too, so that none is left waiting.
     """
 
     @functools.wraps(function)
-    def shared(*arguments: _P.args, **options: _P.kwargs) -> _T:
+    def shared(*arguments: P.args, **options: P.kwargs) -> T:
         if jax.process_count() == 1:
             return function(*arguments, **options)
         try:

@@ -102,7 +102,7 @@ class Model:
             (draft / _ARRAYS).write_bytes(stored)
 
     @classmethod
-    def load(cls, folder: str | os.PathLike, *, encoder: nn.Module | None = None) -> "Model":
+    def load(cls, folder: str | os.PathLike, *, encoder: nn.Module | None = None) -> Model:
         """Reads a model. If it was trained on your own Flax module, pass that as `encoder`."""
         folder = files.last_whole(Path(folder))
         if not (folder / _DESCRIPTION).is_file():

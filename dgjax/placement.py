@@ -27,7 +27,7 @@ class Resident(NamedTuple):
     row: jax.Array  # [0, ...], which keeps a row's shape
 
     @classmethod
-    def of(cls, inputs: Any, wanted: bool | None = None) -> "Resident | None":
+    def of(cls, inputs: Any, wanted: bool | None = None) -> Resident | None:
         """None for streamed inputs, and unless `wanted`, for a CPU or for more than 2 GiB."""
         if not isinstance(inputs, np.ndarray):
             return None

@@ -18,7 +18,7 @@ class Scaling(NamedTuple):
     limit: np.ndarray
 
     @classmethod
-    def of(cls, inputs: np.ndarray) -> "Scaling":
+    def of(cls, inputs: np.ndarray) -> Scaling:
         """Measures a table [n, d] or images [n, h, w, channels]."""
         centre, spread = _of_table(inputs) if inputs.ndim == 2 else _of_images(inputs)
         limit = np.array(_MAX_DEVIATIONS if inputs.ndim == 2 else np.inf)

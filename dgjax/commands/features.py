@@ -44,7 +44,7 @@ def features_of(
     return preparation, inputs
 
 
-def embedder_of(arguments: Namespace) -> "Embedder":
+def embedder_of(arguments: Namespace) -> Embedder:
     """The frozen encoder that the options for images choose."""
     if size := arguments.image_size:
         limits.check_image_size(size, size)

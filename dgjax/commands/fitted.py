@@ -134,7 +134,7 @@ class FittedModel:
         self.model.save(folder)
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str]) -> "FittedModel":
+    def load(cls, folder: str | os.PathLike[str]) -> FittedModel:
         """Reads what `dgjax fit`, `dgjax train` or `DualGraphClassifier.save` wrote."""
         folder = Path(folder).expanduser()
         if (folder / "config.json").is_file():  # a run's workdir

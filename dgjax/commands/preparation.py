@@ -29,7 +29,7 @@ class Inputs(NamedTuple):
     readable: np.ndarray
 
     @classmethod
-    def of_all(cls, values: np.ndarray) -> "Inputs":
+    def of_all(cls, values: np.ndarray) -> Inputs:
         return cls(values, np.ones(len(values), bool))
 
 
@@ -52,7 +52,7 @@ class Columns:
 class Embedded:
     """Images through a frozen encoder."""
 
-    embedder: "Embedder"
+    embedder: Embedder
 
     @property
     def origin(self) -> str:

@@ -57,7 +57,7 @@ class Feed:
             raise InputError(f"A batch of {self._size} cannot be shared among {devices} devices.")
         self._order = functools.lru_cache(maxsize=2)(self._shuffle)
 
-    def given(self, state: State) -> "Feed":
+    def given(self, state: State) -> Feed:
         """This feed, narrowed to the rows that its stream marks in the state."""
         if not self._stream.among or not (marked := np.asarray(self._stream.among(state))).any():
             return self

@@ -59,7 +59,7 @@ def load_decoded(
     with FileLock(entry.with_suffix(".lock")):
         try:
             splits, damaged = _read(entry, stamp)
-        except (FileNotFoundError, ValueError):  # absent, cut off or out of date
+        except FileNotFoundError, ValueError:  # absent, cut off or out of date
             shutil.rmtree(entry, ignore_errors=True)  # the disk may not have room for both
             with replacing_folder(entry) as draft:
                 _write(draft, stamp, source, examples(), image_size)

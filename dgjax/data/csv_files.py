@@ -30,7 +30,7 @@ def write_csv(path: Path, columns: Mapping[str, Iterable[str]]) -> None:
 
 
 def write_issues(
-    path: Path, ids: Sequence[str] | np.ndarray, labels: np.ndarray, audit: "Audit"
+    path: Path, ids: Sequence[str] | np.ndarray, labels: np.ndarray, audit: Audit
 ) -> None:
     """Writes every example's id, named label and verdict, least trusted first."""
     order = np.argsort(audit.trust, kind="stable")

@@ -25,7 +25,7 @@ class Split:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def take(self, index: np.ndarray | slice) -> "Split":
+    def take(self, index: np.ndarray | slice) -> Split:
         """The rows that `index` picks. An index array copies an array's rows into memory."""
         lazy = isinstance(self.inputs, ImageFiles)
         inputs = self.inputs.take(index) if lazy else self.inputs[index]  # type: ignore[arg-type]

@@ -52,7 +52,7 @@ class Examples:
     columns: Sequence[int] = ()
     id_column: int | None = None
     label_column: int | None = None
-    test: "Examples | None" = None
+    test: Examples | None = None
 
     def __len__(self) -> int:
         return len(self.ids)

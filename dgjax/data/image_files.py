@@ -114,7 +114,7 @@ class ImageFiles:
     def __getitem__(self, index: Any) -> np.ndarray:
         return self.crops_at(index, None)
 
-    def take(self, index: Any) -> "ImageFiles":
+    def take(self, index: Any) -> ImageFiles:
         """The rows at a vector of indices, a mask or a slice, still undecoded."""
         subset = copy.copy(self)
         subset.paths = self.paths[index].ravel()

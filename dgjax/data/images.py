@@ -65,7 +65,8 @@ def common_shape(shapes: Iterable[Shape], image_size: int | None) -> Shape:
         sizes = set(zip(heights, widths, strict=True))
         if len(sizes) == 1 and heights[0] * widths[0] <= MAX_DEFAULT_SIZE**2:
             return Shape(heights[0], widths[0], max(channels))
-        image_size = min(statistics.median_low(map(min, heights, widths)), MAX_DEFAULT_SIZE)
+        shorter_sides = map(min, heights, widths, strict=True)
+        image_size = min(statistics.median_low(shorter_sides), MAX_DEFAULT_SIZE)
     return Shape(image_size, image_size, max(channels))
 
 

@@ -30,7 +30,7 @@ class TableEncoding:
         *,
         chosen: bool = False,
         decimal: str | None = None,
-    ) -> tuple["TableEncoding", np.ndarray]:
+    ) -> tuple[TableEncoding, np.ndarray]:
         """Learns the columns at `positions`, and returns their features too.
 
         Ids and columns that say nothing are left out and named in `notes`. If the
@@ -75,7 +75,7 @@ class TableEncoding:
         return [column._asdict() for column in self.columns]
 
     @classmethod
-    def from_json(cls, columns: Sequence[Mapping[str, Any]]) -> "TableEncoding":
+    def from_json(cls, columns: Sequence[Mapping[str, Any]]) -> TableEncoding:
         return cls([Column(**column) for column in columns])
 
     def _summary(self) -> list[str]:
@@ -112,7 +112,7 @@ class TableEncoding:
                 features[start] = np.where(gaps, 0, numbers - column.centre)
                 if column.gaps:
                     features[start + 1] = gaps
-                if count := gaps.sum():
+                if count := int(gaps.sum()):
                     empty.append(f"{column.name} ({count})")
             start += column.width
         if empty:

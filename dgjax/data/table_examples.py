@@ -94,7 +94,7 @@ def _without_total(table: Table, label: int | None, notes: list[str]) -> Table:
 
 def _check_widths(table: Table, needed: int) -> None:
     """In a row that lacks cells, nothing says which: the others may be in the wrong columns."""
-    if len(short := np.flatnonzero(table.widths < needed)):
+    if short := np.flatnonzero(table.widths < needed).tolist():
         raise InputError(
             f"{table.place(short[0])} has {table.widths[short[0]]} cell(s) and the header has "
             f"{len(table.header)}; is the file cut off, or is the line no row of the table?"

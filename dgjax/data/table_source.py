@@ -38,7 +38,7 @@ def load_table(path: Path, image_size: int | None) -> Dataset:
         dataset = Dataset(tuple(classes), train, None)
     else:
         files = examples.files[rows].tolist()
-        splits = {"train": list(map(cache.Example, ids, labels, files))}
+        splits = {"train": list(map(cache.Example, ids, labels, files, strict=True))}
         fingerprint = cache.fingerprint([str(path), *files])
         dataset = cache.load_decoded(
             str(path.resolve()), fingerprint, classes, lambda: splits, image_size

@@ -64,7 +64,7 @@ def _prepare_here(name: str, builder_module: str, data_dir: str) -> int:
     config = tfds.download.DownloadConfig(try_download_gcs=False)
     try:
         builder.download_and_prepare(download_config=config)
-    except (requests.RequestException, tfds.download.DownloadError):
+    except requests.RequestException, tfds.download.DownloadError:
         logger.exception("The download failed.")
         return _DOWNLOAD_FAILED
     return 0

@@ -101,7 +101,7 @@ def stamp(path: str) -> bytes | None:
     """A key that changes when the file may have, or None if there is no such file."""
     try:
         status = os.stat(path)  # noqa: PTH116 - making a Path for each file doubles the time
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     if not stat.S_ISREG(status.st_mode):  # reading a pipe would never end
         return None

@@ -22,7 +22,7 @@ class Output(NamedTuple):
     graphs: Graphs
 
     @classmethod
-    def of(cls, graphs: Graphs, vote: Callable[[Array], Array]) -> "Output":
+    def of(cls, graphs: Graphs, vote: Callable[[Array], Array]) -> Output:
         """`vote` turns one iteration's edges into the queries' logits."""
         # Eq. 14 starts at k = 1, unless there is only k = 0.
         instance_edges = graphs.instance_edges[1:] or graphs.instance_edges

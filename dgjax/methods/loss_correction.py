@@ -33,7 +33,7 @@ def backward_loss(log_probs: jax.Array, labels: jax.Array, matrix: jax.Array) ->
 
 def invertible(matrix: np.ndarray) -> np.ndarray:
     """The matrix, moved toward the identity until its inverse stretches by at most ten."""
-    for share in np.linspace(0, 1, 21, dtype=np.float32):
+    for share in np.linspace(0, 1, 21).tolist():
         shrunk = transition.toward_identity(matrix, share)
         if np.linalg.matrix_norm(shrunk, ord=-2) >= _LEAST_SINGULAR_VALUE:
             break

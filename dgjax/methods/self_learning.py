@@ -23,7 +23,7 @@ class _State(NamedTuple):
     corrected: jax.Array  # int [n]
 
 
-def choose_prototypes(directions: np.ndarray, options: "SelfLearning") -> np.ndarray:
+def choose_prototypes(directions: np.ndarray, options: SelfLearning) -> np.ndarray:
     """The rows of one class's unit vectors that are densest, and not close to a denser one."""
     cosines = directions @ directions.T
     density = np.sign(cosines - np.quantile(cosines, 1 - options.close_share)).sum(-1)
@@ -38,7 +38,7 @@ def correct_labels(
     features: np.ndarray,
     rows: np.ndarray,
     labels: np.ndarray,
-    options: "SelfLearning",
+    options: SelfLearning,
 ) -> np.ndarray:
     """For all features [n, m], the class whose prototypes have the highest mean cosine.
 

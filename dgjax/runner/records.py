@@ -26,7 +26,7 @@ def finished_result(workdir: Path, checksum: int) -> dict[str, Any] | None:
 
 
 @contextlib.contextmanager
-def claim(workdir: Path, config: ConfigDict, fresh: Checkpoint) -> Iterator["Records"]:
+def claim(workdir: Path, config: ConfigDict, fresh: Checkpoint) -> Iterator[Records]:
     """Holds the workdir against other runs. `start` is its last checkpoint, or else `fresh`."""
     try:
         with contextlib.ExitStack() as stack:

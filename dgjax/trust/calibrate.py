@@ -46,7 +46,7 @@ class Calibration(NamedTuple):
         logits += self.bias.astype(np.float32)[:, None]
         return logits
 
-    def through(self, channel: Channel) -> "Calibration":
+    def through(self, channel: Channel) -> Calibration:
         """Returns the same evidence with another channel."""
         return Calibration(self.weights, self.bias, channel)
 
@@ -94,7 +94,7 @@ class _Block(NamedTuple):
     by_label: sparse.csc_array
 
     @classmethod
-    def of(cls, scores: np.ndarray, labels: Labels) -> "_Block":
+    def of(cls, scores: np.ndarray, labels: Labels) -> _Block:
         _, c, n = scores.shape
         entries = (~labels.verified).astype(np.float32), labels.given, np.arange(n + 1)
         return cls(scores, labels, sparse.csc_array(entries, (c, n)))

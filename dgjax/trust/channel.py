@@ -15,7 +15,7 @@ class Labels(NamedTuple):
     given: np.ndarray
     verified: np.ndarray
 
-    def take(self, rows: np.ndarray | slice) -> "Labels":
+    def take(self, rows: np.ndarray | slice) -> Labels:
         """Returns the labels of `rows`."""
         return Labels(self.given[rows], self.verified[rows])
 

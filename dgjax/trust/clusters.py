@@ -31,7 +31,7 @@ class Clusters(NamedTuple):
     distinct: bool
 
     @classmethod
-    def of(cls, space: Space, given: np.ndarray, c: int) -> "Clusters":
+    def of(cls, space: Space, given: np.ndarray, c: int) -> Clusters:
         """Clusters a sample of `space`, whose rows are in random order and labelled `given`."""
         given = given[: max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLASS * c)]
         width = min(c + 1, _MAX_AXES)

@@ -62,7 +62,7 @@ class Discriminant(NamedTuple):
     @classmethod
     def of(
         cls, ridge: Ridge, moments: np.ndarray, echo: np.ndarray, prior: np.ndarray
-    ) -> "Discriminant":
+    ) -> Discriminant:
         """Fits it by Woodbury's identity, which leaves only a c x c matrix to invert.
 
         The within-class covariance is the total one less the class means' own.

@@ -81,7 +81,7 @@ class Table:
                 f"{self.opaque[position]}; it must hold numbers, dates or text."
             )
 
-    def head(self, rows: int) -> "Table":
+    def head(self, rows: int) -> Table:
         """The first rows."""
         cells = [column[:rows] for column in self.cells]
         by_row = {name: getattr(self, name)[:rows] for name in ("lines", "first_lines", "widths")}

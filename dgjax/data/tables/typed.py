@@ -40,7 +40,7 @@ def from_arrow(typed: pa.Table, path: Path) -> Table:
         for name, column in _flattened(title.strip(), whole):
             try:
                 cells.append(_as_text(column))
-            except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            except pa.ArrowInvalid, pa.ArrowNotImplementedError:
                 uneven = " of uneven length" * isinstance(column.type, _LISTS)
                 opaque[len(cells)] = f"{column.type}{uneven}"
                 cells.append(pa.chunked_array([pa.repeat("", len(column))]))
