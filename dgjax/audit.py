@@ -12,7 +12,7 @@ from dgjax.scaling import standardise
 from dgjax.trust import Trust, infer_trust
 
 _MOST_NEIGHBOURS = 15
-_LINEAR_FREEDOM = 0.1
+_LINEAR_PENALTY = 10.0
 
 
 class Audit(NamedTuple):
@@ -128,7 +128,8 @@ def _with_unlabelled(trust: Trust, table: np.ndarray, labelled: np.ndarray) -> T
     nearest = NearestNeighbors(n_neighbors=count).fit(known).kneighbors(unknown)[1]
     belief: Any = sum(trust.posterior[rows] for rows in nearest.T) / count
     if len(np.unique(mended := trust.posterior.argmax(axis=1))) > 1:
-        linear = LogisticRegression(C=_LINEAR_FREEDOM, tol=1e-3, max_iter=1000).fit(known, mended)
+        linear = LogisticRegression(alpha=_LINEAR_PENALTY, tol=1e-3, max_iter=1000)
+        linear.fit(known, mended)
         belief[:, linear.classes_] += linear.predict_proba(unknown)
     posterior, evidence = widen(trust.posterior), widen(trust.evidence)
     posterior[~labelled] = evidence[~labelled] = belief / belief.sum(axis=1, keepdims=True)

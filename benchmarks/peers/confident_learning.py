@@ -11,7 +11,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
-PENALTIES = (0.3, 1.0, 10.0)
+PENALTIES = (1 / 0.3, 1.0, 0.1)
 TIMED_PENALTY = 1.0
 # On few cores, NumPy's and SciPy's pools of BLAS threads fight, and one thread is much faster.
 THREADS = {"cleanlab": None, "cleanlab on one thread": 1}
@@ -23,7 +23,7 @@ def prepared(x: np.ndarray, training: np.ndarray) -> np.ndarray:
 
 
 def model(penalty: float) -> LogisticRegression:
-    return LogisticRegression(C=penalty, max_iter=1000)
+    return LogisticRegression(alpha=penalty, max_iter=1000)
 
 
 def audit(
