@@ -24,7 +24,7 @@ def test_the_lead_and_the_gap_are_taken_from_the_better_cross_entropy():
     assert "| 80.0 | 60.0 | 70.0 | 95.0 | +10.0 | 40% |" in page._summary(groups)
 
 
-def test_every_kept_result_is_of_a_planned_run_with_its_present_budget():
+def test_every_kept_result_is_of_a_planned_run_with_its_present_budget_and_settings():
     planned = {page.RESULTS / f"{run.name}.json": run for run in RUNS}
     assert len(planned) == len(RUNS)
     steps = {}
@@ -32,7 +32,8 @@ def test_every_kept_result_is_of_a_planned_run_with_its_present_budget():
         (cell,) = grid.cells(PRESETS[run.config], [run.method], None, None)
         steps[path] = cell.config.steps
     for path in page.RESULTS.rglob("*.json"):
-        assert json.loads(path.read_text())["result"]["steps"] == steps[path]
+        record = json.loads(path.read_text())
+        assert (record["method"], record["result"]["steps"]) == (planned[path].method, steps[path])
 
 
 def test_one_recipe_serves_all_the_cells_of_a_data_set():
