@@ -12,7 +12,7 @@ from dgjax import losses, parallel, ramps, selection, tables
 from dgjax.base import Beliefs, Method, Metrics, Task
 from dgjax.learner import LearnerState
 from dgjax.methods.parts.estimates import NoiseRate
-from dgjax.methods.parts.options import BelowOneOrUnset, Checked, Share
+from dgjax.methods.parts.options import BelowOneOrUnset, Checked, ShareOrUnset
 from dgjax.methods.parts.student import Batches
 from dgjax.methods.parts.twins import Twins, twin
 from dgjax.optimizers import Optimizer
@@ -50,14 +50,17 @@ class CoTeaching(Checked):
 
     Attributes:
       noise_rate: The share of wrong labels, and so of examples to forget; estimated if unset.
-      ramp: The share of the run over which the forget rate rises to that.
+      ramp: The share of the run over which the forget rate rises to that. If unset, it is 5%;
+        an image encoder gets ten epochs if that is longer, up to a third of the run.
     """
 
     noise_rate: BelowOneOrUnset = None
-    ramp: Share = 0.05
+    ramp: ShareOrUnset = None
 
-    def forget_rate(self, noise_rate: jax.Array, count: jax.Array, steps: int) -> jax.Array:
-        return noise_rate * ramps.linear(count, self.ramp * steps)
+    def forget_rate(
+        self, noise_rate: jax.Array, count: jax.Array, steps: int, ramp: float
+    ) -> jax.Array:
+        return noise_rate * ramps.linear(count, ramp * steps)
 
     def candidates(
         self, log_probs: jax.Array, labels: jax.Array, progress: jax.Array
@@ -67,12 +70,13 @@ class CoTeaching(Checked):
 
     def build(self, task: Task, encoder: nn.Module, optimizer: Optimizer) -> Method:
         twins, rate = Twins(task, encoder, optimizer), NoiseRate(self.noise_rate)
+        ramp = twins.one.forgetting_ramp(self.ramp)
 
         def step(
             key: jax.Array, state: _State, batches: Batches, count: jax.Array
         ) -> tuple[_State, Metrics]:
             batch = batches["train"]
-            keep = 1 - self.forget_rate(state.noise_rate, count, task.steps)
+            keep = 1 - self.forget_rate(state.noise_rate, count, task.steps, ramp)
 
             def loss_fn(log_probs: jax.Array) -> tuple[jax.Array, jax.Array]:
                 each, among = self.candidates(log_probs, batch.labels, count / task.steps)

@@ -29,9 +29,11 @@ class CoTeachingPlus(CoTeaching):
     growing: bool = False
     double_softmax: bool = False
 
-    def forget_rate(self, noise_rate: jax.Array, count: jax.Array, steps: int) -> jax.Array:
-        growth = ramps.linear(count - self.ramp * steps, (1 - self.ramp) * steps) * self.growing
-        rate = super().forget_rate(noise_rate, count, steps) + growth * noise_rate
+    def forget_rate(
+        self, noise_rate: jax.Array, count: jax.Array, steps: int, ramp: float
+    ) -> jax.Array:
+        growth = ramps.linear(count - ramp * steps, (1 - ramp) * steps) * self.growing
+        rate = super().forget_rate(noise_rate, count, steps, ramp) + growth * noise_rate
         return jnp.minimum(rate, _MOST_FORGOTTEN)
 
     def candidates(

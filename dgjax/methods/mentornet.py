@@ -12,7 +12,7 @@ from dgjax import losses, parallel, ramps, tables
 from dgjax.base import Beliefs, Method, Metrics, Reader, Task
 from dgjax.learner import LearnerState
 from dgjax.methods.parts.estimates import NoiseRate
-from dgjax.methods.parts.options import BelowOne, BelowOneOrUnset, Checked, Share
+from dgjax.methods.parts.options import BelowOne, BelowOneOrUnset, Checked, ShareOrUnset
 from dgjax.methods.parts.student import Batches, Student
 from dgjax.optimizers import Optimizer
 
@@ -38,16 +38,18 @@ class MentorNet(Checked):
     Attributes:
       noise_rate: The share of wrong labels, and so of examples to drop; estimated if unset. The
         released code's fixed quantile of 0.7 is `noise_rate=0.3` with `ramp=0`.
-      ramp: The share of the run over which the dropped share rises to that.
+      ramp: The share of the run over which the dropped share rises to that; if unset, as in
+        Co-teaching.
       memory: Of the threshold's moving average. With 0, this is Co-teaching without a peer.
     """
 
     noise_rate: BelowOneOrUnset = None
-    ramp: Share = 0.05
+    ramp: ShareOrUnset = None
     memory: BelowOne = 0.5
 
     def build(self, task: Task, encoder: nn.Module, optimizer: Optimizer) -> Method:
         student, rate = Student(task, encoder, optimizer), NoiseRate(self.noise_rate)
+        ramp = student.forgetting_ramp(self.ramp)
 
         def init(key: jax.Array, reader: Reader) -> _State:
             everything = jnp.ones(task.num_examples, bool)
@@ -57,7 +59,7 @@ class MentorNet(Checked):
             key: jax.Array, state: _State, batches: Batches, count: jax.Array
         ) -> tuple[_State, Metrics]:
             batch = batches["train"]
-            keep = 1 - state.noise_rate * ramps.linear(count + 1, self.ramp * task.steps)
+            keep = 1 - state.noise_rate * ramps.linear(count + 1, ramp * task.steps)
 
             def loss_fn(log_probs: jax.Array) -> tuple[jax.Array, Any]:
                 each = losses.cross_entropy(log_probs, batch.labels)

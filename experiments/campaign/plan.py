@@ -21,9 +21,8 @@ _PACE = {
 _SETTINGS = {
     # Two graphs of the paper's 64 nodes hold as many images as the others' batch.
     "dualgraph_paper": ",batch_size=64,graphs=2,width=32,dropout=0,evaluations=3",
-    # The published ten epochs. The default share of so short a run locks in the first mistakes.
+    # Ten epochs, in round figures.
     "co_teaching": ",ramp=0.33",
-    "co_teaching_plus": ",ramp=0.3",
 }
 _WITH_ALL_METHODS = ("cpu/c10_sym80", "cpu/c10_asym40")
 _REPEATED, _SEEDS = "cpu/c10_sym80", (1, 2)

@@ -10,6 +10,7 @@ from jax.flatten_util import ravel_pytree
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dgjax import losses, noise, parallel, transition
+from dgjax.data.reader import ArrayReader
 from dgjax.methods import (
     METHODS,
     bootstrapping,
@@ -32,6 +33,9 @@ from dgjax.methods import (
     temporal_ensembling,
     vat,
 )
+from dgjax.methods.parts.student import Student
+from dgjax.nets import make_encoder
+from dgjax.optimizers import Optimizer
 from tests import toy
 
 RNG = np.random.default_rng(0)
@@ -177,8 +181,24 @@ def test_co_teaching_plus_chooses_among_disagreements():
 
 def test_co_teaching_pluss_growing_forget_rate_doubles_but_stays_below_one():
     rate = METHODS["co_teaching_plus"](growing=True).forget_rate
-    close([rate(0.3, count, 100) for count in (0, 5, 100)], [0, 0.3, 0.6])
-    assert rate(0.8, 100, 100) < 1
+    close([rate(0.3, count, 100, 0.05) for count in (0, 5, 100)], [0, 0.3, 0.6])
+    assert rate(0.8, 100, 100, 0.05) < 1
+
+
+@pytest.mark.parametrize(
+    ("encoder", "epochs", "given", "share"),
+    [
+        ("cnn", 400, None, 0.05),
+        ("cnn", 50, None, 0.2),
+        ("cnn", 10, None, 1 / 3),
+        ("cnn", 10, 0.0, 0.0),
+        ("mlp", 10, None, 0.05),
+    ],
+)
+def test_an_image_encoder_gets_ten_epochs_before_selection_is_full(encoder, epochs, given, share):
+    task = ArrayReader(*toy.blobs(40, (8, 8, 3))).task(toy.NUM_CLASSES, 4 * epochs, 10)
+    student = Student(task, make_encoder(encoder, width=8, dtype=jnp.float32), Optimizer())
+    close(student.forgetting_ramp(given), share)
 
 
 @pytest.mark.parametrize("rows", [40, 900])

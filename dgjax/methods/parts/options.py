@@ -17,8 +17,10 @@ class _Range(NamedTuple):
 _FROM_ZERO = _Range("at least 0 and finite", lambda value: 0 <= value < math.inf)
 _ABOVE_ZERO = _Range("above 0 and finite", lambda value: 0 < value < math.inf)
 _BELOW_ONE = _Range("from 0 to below 1 (0.2 is 20%)", lambda value: 0 <= value < 1)
+_UP_TO_ONE = _Range("from 0 to 1 (0.2 is 20%)", lambda value: 0 <= value <= 1)
 
-Share = Annotated[float, _Range("from 0 to 1 (0.2 is 20%)", lambda value: 0 <= value <= 1)]
+Share = Annotated[float, _UP_TO_ONE]
+ShareOrUnset = Annotated[float | None, _UP_TO_ONE]
 BelowOne = Annotated[float, _BELOW_ONE]
 BelowOneOrUnset = Annotated[float | None, _BELOW_ONE]
 Positive = Annotated[float, _ABOVE_ZERO]

@@ -49,6 +49,17 @@ class Student:
         self.learner = Learner(self.network, optimizer.build(steps or task.steps))
         self.streams = {"train": Stream(task.batch_size)}
 
+    def forgetting_ramp(self, given: float | None) -> float:
+        """The share of the run over which small-loss selection sets in, unless it is given.
+
+        Co-teaching's ten epochs of 200. An image encoder gets its ten in a shorter run too, up to
+        a third of it: selecting sooner locks in the mistakes of a network that has barely begun.
+        """
+        if given is not None:
+            return given
+        ten_epochs = 10 * self.task.steps_per_epoch / self.task.steps
+        return max(0.05, min(ten_epochs, 1 / 3)) if self.sees_images else 0.05
+
     def init(self, key: jax.Array) -> LearnerState:
         return self.learner.init(key, self.task.blank())
 
