@@ -90,6 +90,7 @@ def test_a_second_fit_of_the_same_size_traces_nothing_and_owes_nothing_to_the_fi
             np.testing.assert_array_equal(probabilities(0), first)
 
 
+@pytest.mark.slow
 def test_images_with_or_without_a_channel_axis():
     images, labels = toy.blobs(90, (6, 6), gap=1.0)
     settings = {"encoder.width": 4, "augment.shift": 0.0}

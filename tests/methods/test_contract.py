@@ -96,7 +96,7 @@ def test_a_prediction_ignores_its_batch_mates_and_their_order(name):
         assert_allclose(predict(TEST_INPUTS[rows]), together[rows], atol=1e-5)
 
 
-@every_method_but_quickly("dualgraph", "co_teaching", "meta_weight_net")
+@every_method_but_quickly("co_teaching", "meta_weight_net")
 def test_one_device_and_two_agree_on_the_same_global_batch(name, devices):
     # Batch norm and augmentation are on. Adam or large steps would amplify rounding.
     settings = {"encoder.name": f"{__name__}:Normed", "encoder.width": None, "steps": 20}

@@ -45,6 +45,7 @@ def test_trusted_labels_overrule_the_given_ones():
     assert not trust.trust[rows].any()
 
 
+@pytest.mark.slow
 def test_perturbation_eases_only_while_the_labels_have_much_to_teach():
     def strength(gap):
         inputs, labels = toy.blobs(600, (4, 4, 1), gap=gap)
@@ -55,6 +56,7 @@ def test_perturbation_eases_only_while_the_labels_have_much_to_teach():
     assert strength(gap=0.3) < 0.5 and strength(gap=3.0) == 1
 
 
+@pytest.mark.slow
 def test_a_run_shorter_than_an_epoch_reads_no_more_than_its_batches():
     trainer = toy.trainer("dualgraph", *toy.blobs(2000, (2, 2, 1)), steps=20)
     trainer.reader.map = None

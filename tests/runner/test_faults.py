@@ -132,6 +132,7 @@ def test_devices_that_do_not_divide_the_batch_are_refused_before_any_change(
     assert history.read(tmp_path) == before and (tmp_path / "checkpoints/1").is_dir()
 
 
+@pytest.mark.slow
 def test_a_run_that_is_signalled_and_killed_ends_bit_identical(data, tmp_path):
     workdir = tmp_path / "harassed"
     log = workdir / "metrics.jsonl"

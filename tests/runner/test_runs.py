@@ -38,7 +38,9 @@ def test_a_run_writes_its_files_and_its_model_predicts_the_same(data, finished):
     assert_array_equal(model.log_probs(arrays["x_test"]).argmax(-1), predictions)
 
 
-@pytest.mark.parametrize("method", ["dualgraph", "dualgraph_paper"])
+@pytest.mark.parametrize(
+    "method", ["dualgraph", pytest.param("dualgraph_paper", marks=pytest.mark.slow)]
+)
 def test_scrambled_test_labels_change_no_prediction(method, data, tmp_path):
     scrambled = toy.write_npz(tmp_path / "scrambled.npz", scramble_test=True)
     for name, source in (("a", data), ("b", scrambled)):
@@ -156,6 +158,7 @@ def test_a_users_files_are_not_overwritten(data, tmp_path, capsys):
     assert (tmp_path / "result.json").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_users_own_module_and_a_validation_split(data, tmp_path):
     config = tmp_path / "own.py"
     settings = {"encoder.name": f"{__name__}:OwnEncoder", "data.source": str(data), "steps": 200}
