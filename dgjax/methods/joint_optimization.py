@@ -13,8 +13,8 @@ from dgjax import losses, parallel, ramps, tables
 from dgjax.base import Method, Metrics, Phase, Reader, Task
 from dgjax.learner import LearnerState
 from dgjax.methods.parts.estimates import class_prior
-from dgjax.methods.parts.options import BelowOne, Checked
-from dgjax.methods.parts.student import Batches, Student
+from dgjax.methods.parts.options import BelowOne, Checked, PositiveOrUnset
+from dgjax.methods.parts.student import Batches, Student, correcting_optimizer
 from dgjax.optimizers import Optimizer
 
 # Of the first stage, as ten epochs are of 200.
@@ -43,6 +43,8 @@ class JointOptimization(Checked):
     Attributes:
       correction_start, correction_end: The shares of the run at which the labels start to move,
         and at which they are frozen and the new network starts.
+      correction_rate: The learning rate until the labels are frozen, as a share of the peak: by
+        default a quarter for an image encoder, and otherwise 1.
       prior_weight: alpha, of the mean prediction's divergence from the prior.
       entropy_weight: beta.
       balanced: The prior is uniform; otherwise it is the given labels' frequencies.
@@ -50,6 +52,7 @@ class JointOptimization(Checked):
 
     correction_start: BelowOne = 0.22
     correction_end: BelowOne = 0.625
+    correction_rate: PositiveOrUnset = None
     prior_weight: float = 1.0
     entropy_weight: float = 0.5
     balanced: bool = False
@@ -66,7 +69,8 @@ class JointOptimization(Checked):
         held, moving, steps = ramps.split_steps(
             task.steps, self.correction_start, self.correction_end
         )
-        first = Student(task, encoder, optimizer, constant=True)
+        constant = correcting_optimizer(task, encoder, optimizer, self.correction_rate)
+        first = Student(task, encoder, constant)
         second = Student(task, encoder, optimizer, steps=steps)
         epochs = (held + moving) / task.steps_per_epoch
         window = int(np.clip(round(_WINDOW * epochs), 1, _LONGEST_WINDOW))

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from dgjax import losses, ramps, tables
 from dgjax.base import Method, Metrics, Phase, Reader, Task
 from dgjax.learner import LearnerState
-from dgjax.methods.parts.options import BelowOne, Checked
-from dgjax.methods.parts.student import Batches, Student, agreement
+from dgjax.methods.parts.options import BelowOne, Checked, PositiveOrUnset
+from dgjax.methods.parts.student import Batches, Student, agreement, correcting_optimizer
 from dgjax.nets.dense import Classified
 from dgjax.optimizers import Optimizer
 
@@ -29,6 +29,8 @@ class Pencil(Checked):
 
     Attributes:
       correction_start, correction_end: The shares of the run between which the labels learn.
+      correction_rate: The learning rate until the labels are frozen, as a share of the peak: by
+        default a quarter for an image encoder, and otherwise 1.
       compatibility_weight: alpha times c, of the loss that ties a label to the given one. Above
         1, few labels can change.
       entropy_weight: beta.
@@ -38,6 +40,7 @@ class Pencil(Checked):
 
     correction_start: BelowOne = 0.22
     correction_end: BelowOne = 0.625
+    correction_rate: PositiveOrUnset = None
     compatibility_weight: float = 1.0
     entropy_weight: float = 0.4
     label_travel: float = 61.0
@@ -54,7 +57,8 @@ class Pencil(Checked):
         warm_up, moving, steps = ramps.split_steps(
             task.steps, self.correction_start, self.correction_end
         )
-        first = Student(task, encoder, optimizer, constant=True)
+        constant = correcting_optimizer(task, encoder, optimizer, self.correction_rate)
+        first = Student(task, encoder, constant)
         last = Student(task, encoder, optimizer, steps=steps)
         label_rate = self.label_travel / max(moving / task.steps_per_epoch, 1)
 

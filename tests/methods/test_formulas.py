@@ -33,7 +33,7 @@ from dgjax.methods import (
     temporal_ensembling,
     vat,
 )
-from dgjax.methods.parts.student import Student
+from dgjax.methods.parts.student import Student, correcting_optimizer
 from dgjax.nets import make_encoder
 from dgjax.optimizers import Optimizer
 from tests import toy
@@ -199,6 +199,16 @@ def test_an_image_encoder_gets_ten_epochs_before_selection_is_full(encoder, epoc
     task = ArrayReader(*toy.blobs(40, (8, 8, 3))).task(toy.NUM_CLASSES, 4 * epochs, 10)
     student = Student(task, make_encoder(encoder, width=8, dtype=jnp.float32), Optimizer())
     close(student.forgetting_ramp(given), share)
+
+
+@pytest.mark.parametrize(
+    ("encoder", "given", "rate"), [("cnn", None, 0.01), ("mlp", None, 0.04), ("cnn", 2.0, 0.08)]
+)
+def test_an_image_encoder_corrects_labels_at_a_quarter_of_the_peak_rate(encoder, given, rate):
+    task = ArrayReader(*toy.blobs(40, (8, 8, 3))).task(toy.NUM_CLASSES, 100, 10)
+    network = make_encoder(encoder, width=8, dtype=jnp.float32)
+    rates = correcting_optimizer(task, network, Optimizer(learning_rate=0.04), given).rates(100)
+    close([rates(0), rates(99)], [rate, rate])
 
 
 @pytest.mark.parametrize("rows", [40, 900])

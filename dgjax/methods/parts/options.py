@@ -24,6 +24,7 @@ ShareOrUnset = Annotated[float | None, _UP_TO_ONE]
 BelowOne = Annotated[float, _BELOW_ONE]
 BelowOneOrUnset = Annotated[float | None, _BELOW_ONE]
 Positive = Annotated[float, _ABOVE_ZERO]
+PositiveOrUnset = Annotated[float | None, _ABOVE_ZERO]
 Count = Annotated[int, _ABOVE_ZERO]
 
 

@@ -23,12 +23,24 @@ class PlainState(NamedTuple):
     learner: LearnerState
 
 
+def correcting_optimizer(
+    task: Task, encoder: nn.Module, optimizer: Optimizer, share: float | None
+) -> Optimizer:
+    """For a network whose predictions rewrite the labels: a constant share of the peak rate.
+
+    An image encoder gets a quarter, about what Joint Optimization and PENCIL give theirs. At the
+    peak it stays too inaccurate, and the labels take on its mistakes.
+    """
+    share = share or (0.25 if sees_images(encoder, task.input_shape) else 1.0)
+    rate = share * optimizer.learning_rate
+    return dataclasses.replace(optimizer, learning_rate=rate, schedule="constant")
+
+
 class Student:
     """A method's state is any `NamedTuple` that keeps this classifier in its field `learner`.
 
     Args:
       steps: How many the optimiser's schedule spans; by default the whole run.
-      constant: Hold the learning rate at its peak instead.
       outputs: By default one per class. Any further ones are left out of predictions.
     """
 
@@ -39,12 +51,9 @@ class Student:
         optimizer: Optimizer,
         *,
         steps: int | None = None,
-        constant: bool = False,
         outputs: int | None = None,
     ) -> None:
         self.task, self.sees_images = task, sees_images(encoder, task.input_shape)
-        if constant:
-            optimizer = dataclasses.replace(optimizer, schedule="constant")
         self.network = Classifier(encoder, outputs or task.num_classes)
         self.learner = Learner(self.network, optimizer.build(steps or task.steps))
         self.streams = {"train": Stream(task.batch_size)}
